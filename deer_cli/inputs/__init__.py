@@ -1,0 +1,1 @@
+"""Readers for documents, tables, labelled corpora and MAGE."""

@@ -1,0 +1,1 @@
+"""The paper's model in torch: encoder, experts, gates, policy and fusion."""

@@ -1,0 +1,1 @@
+"""Model folders, downloads and the cache."""

@@ -1,0 +1,1 @@
+"""Text in, verdict out: normalise, window, encode, judge."""

@@ -1,0 +1,158 @@
+"""The detector that the command line, `deer eval` and Python callers all use."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from deer_cli.detection.passages import find_passages, peak
+from deer_cli.detection.result import ModelInfo, Result, Span, Verdict
+from deer_cli.detection.scan import Scan, scan
+from deer_cli.detection.thresholds import MAX_RATE, MIN_WORDS, fit_thresholds, lowest_rate
+from deer_cli.engines.compiled import CompiledHead
+from deer_cli.engines.select import open_engine
+from deer_cli.inputs.documents import MAX_TEXT_BYTES, Document
+from deer_cli.progress import log
+from deer_cli.store.folder import CALIBRATION, Model
+from deer_cli.store.resolve import resolve_model
+
+_MOSTLY_MACHINE = 0.6  # share of the words from which an accused document is `machine`, not `mixed`
+
+
+class _Passage(NamedTuple):
+    span: Span
+    words: int
+
+
+class Detector:
+    """Judges texts with one model at one false-positive rate. Threads may share it."""
+
+    def __init__(
+        self, model: Model, *, device: str | None = None, fpr: float | None = None, exact: bool = False
+    ) -> None:
+        calibration = model.arrays(CALIBRATION)
+        self.model = model
+        self.info = ModelInfo(model.config.name, model.hash)
+        self.thresholds = fit_thresholds(calibration, fpr)
+        self._slope, self._intercept = calibration["platt"].tolist()
+        self.engine = open_engine(model, device, exact=exact)
+        self._head = CompiledHead(model)
+        if model.config.head.router_width is None:
+            log.warning(
+                "%s has no router yet, so all domains are weighed alike. `deer route-train --model %s` gives it one.",
+                *(self.info.name, model.path),
+            )
+        if not self.thresholds.supported:
+            log.warning("No text will be accused: %s", self._why_unsupported())
+
+    @classmethod
+    def load(
+        cls,
+        model: str | os.PathLike[str] | None = None,
+        *,
+        device: str | None = None,
+        fpr: float | None = None,
+        exact: bool = False,
+    ) -> "Detector":
+        """Open a model by name, folder or URL; by default `DEER_MODEL`, else the shipped one.
+
+        `fpr` is the share of human documents that may be accused, 0.005 by default. `exact` computes in float32,
+        which is several times slower. A model, device or rate that cannot be used raises `DeerError`.
+        """
+        return cls(resolve_model(model), device=device, fpr=fpr, exact=exact)
+
+    def detect(self, text: str, id: str = "-") -> Result:
+        return next(self.detect_many([Document(id, text)]))
+
+    def detect_many(self, texts: Iterable[str | Document]) -> Iterator[Result]:
+        """Yield one result for each text, lazily and in order. A bare text's id is its position, from 0."""
+        if isinstance(texts, str):
+            raise TypeError("detect_many takes several texts; pass one text to detect.")
+        return (result for _, result in self.detect_documents(map(_as_document, texts, count())))
+
+    def detect_documents(self, documents: Iterable[Document]) -> Iterator[tuple[Document, Result]]:
+        """As `detect_many`, with each document beside its result."""
+        for document, found in scan(self.engine, ((d, "" if d.problem else d.text) for d in documents)):
+            yield document, self._judge(document, found)
+
+    def _judge(self, document: Document, found: Scan) -> Result:
+        words = found.prose.words
+        result = Result(id=document.id, verdict=Verdict.HUMAN, words=words, model=self.info)
+        if document.problem:
+            return replace(result, verdict=Verdict.ERROR, reason=document.problem)
+        if found.prose.problem:
+            return replace(result, verdict=Verdict.UNSUPPORTED_LANGUAGE, reason=found.prose.problem)
+        logit = score = 0.0
+        if found.state is not None:
+            logit, weights = self._head(found.state)
+            score = _sigmoid(self._slope * logit + self._intercept)
+            domains = self.model.config.head.domains
+            routing = {domains[i]: float(weights[i]) for i in np.argsort(-weights, kind="stable") if weights[i] > 0}
+            result = replace(result, score=score, routing=routing)
+        if found.state is None or words < MIN_WORDS:
+            reason = f"A verdict needs at least {MIN_WORDS} words of prose, and this text has {words}."
+            return replace(result, verdict=Verdict.TOO_SHORT, reason=reason)
+        if passages := self._accused_passages(found, logit, score):
+            return _accuse(result, passages, logit > self.thresholds.document(words))
+        if score > 0.5:
+            return replace(result, verdict=Verdict.UNCERTAIN, reason=self._why_uncertain(words))
+        return result
+
+    def _accused_passages(self, found: Scan, logit: float, score: float) -> list[_Passage]:
+        words, sentences = found.prose.words, found.prose.sentences
+        located = self.model.config.encoder.passages
+        if logit > self.thresholds.document(words) and score > 0.5:
+            runs = find_passages(found) if located else []
+            if not runs:
+                return [_Passage(Span(sentences[0].start, sentences[-1].end, score), words)]
+        elif located and peak(found.token_logits) > self.thresholds.passage(words):
+            runs = find_passages(found, self.thresholds.passage(words))
+        else:
+            return []
+        return [
+            _Passage(
+                Span(sentences[a].start, sentences[b - 1].end, _sigmoid(mean)), sum(s.words for s in sentences[a:b])
+            )
+            for a, b, mean in runs
+        ]
+
+    def _why_uncertain(self, words: int) -> str:
+        if not self.thresholds.supported:
+            return f"The text leans machine, but {self._why_unsupported()}"
+        if words < self.thresholds.shortest:
+            return "The text leans machine, but it is much shorter than those that the model was calibrated on."
+        return "The text leans machine, but some human writing scores as high."
+
+    def _why_unsupported(self) -> str:
+        humans = self.thresholds.humans
+        remedy = f"pass --fpr {lowest_rate(humans)} or " if lowest_rate(humans) <= MAX_RATE else ""
+        return (
+            f"the model's {humans} human calibration texts cannot support a false-positive rate of "
+            f"{self.thresholds.rate}; {remedy}run `deer calibrate` on more."
+        )
+
+
+def _accuse(result: Result, passages: list[_Passage], as_a_whole: bool) -> Result:
+    share = sum(passage.words for passage in passages) / result.words
+    result = replace(result, spans=tuple(passage.span for passage in passages), machine_share=share)
+    if share >= (_MOSTLY_MACHINE if as_a_whole else 0.9):
+        return replace(result, verdict=Verdict.MACHINE)
+    reason = f"Passages that make up {max(share, 0.01):.0%} of the text read as machine-written."
+    return replace(result, verdict=Verdict.MIXED, reason=reason)
+
+
+def _as_document(item: str | Document, position: int) -> Document:
+    document = item if isinstance(item, Document) else Document(str(position), item)
+    if not isinstance(document.text, str):
+        return Document(document.id, "", f"Expected text, not {type(document.text).__name__}; pass a string.")
+    if len(document.text) > MAX_TEXT_BYTES:
+        return Document(document.id, "", f"The text is over the limit of {MAX_TEXT_BYTES:,} characters; split it.")
+    return document
+
+
+def _sigmoid(logit: float) -> float:
+    return 1 / (1 + math.exp(min(-logit, 700)))

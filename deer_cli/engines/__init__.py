@@ -1,0 +1,1 @@
+"""Inference back ends, all derived from the one torch model."""

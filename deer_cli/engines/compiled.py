@@ -1,0 +1,98 @@
+"""The CPU engine: graphs exported from the torch model on first use, then run without torch."""
+
+import hashlib
+import platform
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from tokenizers import Tokenizer
+
+from deer_cli.engines import runtime
+from deer_cli.engines.base import Encoded, Engine
+from deer_cli.engines.devices import cpu_cores
+from deer_cli.progress import log
+from deer_cli.store.files import cache_dir, cached, discard
+from deer_cli.store.folder import Model
+from deer_cli.text.windows import Ids, Windower
+
+T = TypeVar("T")
+
+BUILD_VERSION = 1  # raise it when the exported graphs change
+GRAPH = "graph.onnx"
+TOKENIZER = "tokenizer.json"
+PRECISION = "precision.txt"  # int8, float32, or NOT_EXPORTABLE
+NOT_EXPORTABLE = "torch"
+
+
+class CompiledEngine(Engine):
+    """Every window runs alone and unpadded, so no other text can touch its int8 scales or its score."""
+
+    job_tokens = 1
+
+    def __init__(self, folder: Path, window: int) -> None:
+        self.name = f"cpu {(folder / PRECISION).read_text()}"
+        self.workers = cpu_cores()
+        self.jobs_ahead = 8 * self.workers
+        self.session = runtime.open_session(folder / GRAPH)
+        self.windower = Windower(Tokenizer.from_file(str(folder / TOKENIZER)), window)
+
+    def run(self, windows: Sequence[Ids]) -> list[Encoded]:
+        outputs = (self.session.run(None, {"input": window[None]}) for window in windows)
+        return [Encoded(state[0], token_logits[0]) for state, token_logits in outputs]
+
+
+class CompiledHead:
+    """The experts and the router. They are cheap, so they run on the CPU whatever runs the encoder."""
+
+    def __init__(self, model: Model) -> None:
+        def build(folder: Path) -> None:
+            from deer_cli.engines.export import export_head
+
+            export_head(model, folder)
+
+        self.session = _open(f"head-{model.head_hash}", build, lambda folder: runtime.open_session(folder / GRAPH))
+
+    def __call__(self, state: NDArray[np.float32]) -> tuple[float, NDArray[np.float32]]:
+        logit, weights = self.session.run(None, {"input": state[None]})
+        return float(logit[0]), weights[0]
+
+
+def open_compiled(model: Model, *, exact: bool) -> CompiledEngine | None:
+    """Return the model's engine, or None for an encoder that ONNX cannot express."""
+
+    def build(folder: Path) -> None:
+        model.base_encoder()  # any download, and any failure of it, comes before the slow imports
+        log.info("Compiling the model for this machine. This happens once and takes under a minute.")
+        from deer_cli.engines.export import export_encoder
+
+        export_encoder(model, folder, try_int8=not exact)
+
+    def load(folder: Path) -> CompiledEngine | None:
+        exported = (folder / PRECISION).read_text() != NOT_EXPORTABLE
+        return CompiledEngine(folder, model.config.encoder.window) if exported else None
+
+    return _open(f"{'exact' if exact else 'encoder'}-{model.encoder_hash}", build, load)
+
+
+def _open(name: str, build: Callable[[Path], None], load: Callable[[Path], T]) -> T:
+    entry = cache_dir() / "engines" / f"{name}-{_platform_key()}"
+    cached(entry, build)
+    try:
+        return load(entry)
+    except Exception:  # ONNX Runtime and tokenizers share no narrower base class
+        log.warning("The compiled model in %s is damaged, and will be rebuilt.", entry)
+        discard(entry)
+        return load(cached(entry, build))
+
+
+def _platform_key() -> str:
+    """A graph is checked on one processor and runtime, and a home folder may be shared by several."""
+    try:
+        with Path("/proc/cpuinfo").open() as lines:
+            features = next((line for line in lines if line.startswith(("flags", "Features"))), "")
+    except OSError:
+        features = platform.processor()
+    return hashlib.sha256(f"{BUILD_VERSION} {runtime.VERSION} {platform.machine()} {features}".encode()).hexdigest()[:8]

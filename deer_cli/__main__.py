@@ -1,0 +1,3 @@
+from deer_cli.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""The `deer` command. Each command imports its heavy dependencies when it runs."""

@@ -1,0 +1,1 @@
+"""Metrics over the verdicts that users get."""

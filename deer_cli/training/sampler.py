@@ -1,0 +1,78 @@
+"""Draw human and machine rows in matched pairs, so that authorship is the only thing left to learn.
+
+Each pair starts from one row and takes its mate from the closest text of the other class: the same prompt, else the
+same source and genre, else the same domain. Large sources and prompts are damped. Human rows that the model takes for
+machine text are drawn more often, and so are their sources' unread rows: hard-negative mining, done as training runs.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
+from random import Random
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deer_cli.inputs.rows import Row
+
+_DAMPING = 0.3  # a source or prompt with n rows weighs n ** (1 - this)
+_TOKENS_PER_WORD = 1.15  # a low estimate, so that most chosen rows fill their crop
+_MAX_REUSE = 3  # a source's scarcer class stands in for at most this many times its number
+
+
+class PairSampler:
+    def __init__(self, rows: Sequence[Row], mining: float) -> None:
+        self.mining = mining
+        self.machine = np.array([row.machine for row in rows])
+        self.tokens = np.array([len(row.text.split()) for row in rows]) * _TOKENS_PER_WORD
+        self.group = _codes(row.group or index for index, row in enumerate(rows))
+        self.cell = _codes((row.domain, row.source, row.genre) for row in rows)
+        self.domain = _codes(row.domain for row in rows)
+        self.prior = (self._peers(self.cell) * self._peers(self.group)) ** -_DAMPING
+        # The machine probability last given to each row; negative until it has been read.
+        self.hardness = np.full(len(rows), -1, dtype=np.float32)
+
+    def fills(self, length: int) -> bool:
+        """Whether enough of each class is as long as `length` tokens."""
+        return all((self.tokens[self.machine == label] >= length).mean() >= 0.1 for label in (False, True))
+
+    def pairs(self, count: int, length: int, rng: Random) -> list[tuple[int, int]]:
+        """Return `(human, machine)` row numbers."""
+        weights = self._weights()
+        if self.fills(length):
+            weights *= self.tokens >= length
+        by_class = [np.flatnonzero((self.machine == label) & (weights > 0)) for label in (False, True)]
+        pairs = []
+        for _ in range(count):
+            label = rng.randrange(2)
+            own, other = by_class[label], by_class[1 - label]
+            first = _draw(own, weights, rng)
+            mate = _draw(self._closest(first, own, other, rng), weights, rng)
+            pairs.append((mate, first) if label else (first, mate))
+        return pairs
+
+    def _closest(self, row: int, own: NDArray[np.intp], other: NDArray[np.intp], rng: Random) -> NDArray[np.intp]:
+        levels = (self.group, self.cell, self.domain)
+        group, cell, domain = (other.compress(codes[other] == codes[row]) for codes in levels)
+        if rng.random() < _MAX_REUSE * len(cell) / (self.cell[own] == self.cell[row]).sum():
+            return group if len(group) and rng.random() < 0.5 else cell
+        return domain if len(domain) else other
+
+    def _weights(self) -> NDArray[np.float64]:
+        read = (self.hardness >= 0) & ~self.machine
+        by_cell = (np.bincount(self.cell, self.hardness * read) + 0.5) / (np.bincount(self.cell, read) + 2)
+        hardness = np.where(read, self.hardness, by_cell[self.cell])
+        return np.where(self.machine, self.prior, self.prior * (1 + self.mining * hardness))
+
+    def _peers(self, codes: NDArray[np.intp]) -> NDArray[np.intp]:
+        """For each row, how many rows share its code and label."""
+        keys = 2 * codes + self.machine
+        return np.bincount(keys).take(keys)
+
+
+def _codes(keys: Iterable[Hashable]) -> NDArray[np.intp]:
+    seen: dict[Hashable, int] = {}
+    return np.array([seen.setdefault(key, len(seen)) for key in keys])
+
+
+def _draw(rows: NDArray[np.intp], weights: NDArray[np.float64], rng: Random) -> int:
+    cumulative = weights[rows].cumsum()
+    return int(rows[cumulative.searchsorted(rng.random() * cumulative[-1])])

@@ -63,7 +63,7 @@ def test_validation_keeps_the_best_state(trainer, lab):
 def test_pairs_balance_each_source_and_mining_finds_the_hard_row():
     rows = [Row("w " * 99, n % 3 > 0, "d", source="lopsided") for n in range(300)]
     rows += [Row("w " * 99, n % 2 > 0, "d", source="small") for n in range(30)]
-    sampler = PairSampler(rows, mining=5)
+    sampler = PairSampler(rows, mining=5, machine_mining=0)
     sampler.hardness[:] = 0
     sampler.hardness[0] = 1
     pairs = sampler.pairs(3000, 50, Random(0))
@@ -71,6 +71,14 @@ def test_pairs_balance_each_source_and_mining_finds_the_hard_row():
     assert sum(rows[human].source == "small" for human, _ in pairs) / 3000 > 1.4 * 30 / 330
     draws = Counter(human for human, _ in pairs)
     assert draws[0] > 4 * np.mean([draws[index] for index in range(3, 300, 3)])
+
+
+def test_mining_favours_the_generator_that_is_missed():
+    rows = [Row("w " * 99, n % 3 > 0, "d", generator=("human", "easy", "hard")[n % 3]) for n in range(300)]
+    sampler = PairSampler(rows, mining=0, machine_mining=4)
+    sampler.hardness[:150] = [row.generator == "hard" for row in rows[:150]]
+    unread = Counter(rows[machine].generator for _, machine in sampler.pairs(2000, 50, Random(0)) if machine >= 150)
+    assert unread["hard"] > 3 * unread["easy"]
 
 
 def test_a_killed_run_resumes_to_the_same_model(train_args, stage1, tmp_path):

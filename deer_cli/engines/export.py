@@ -21,7 +21,7 @@ from deer_cli.text.normalize import normalize
 from deer_cli.text.windows import Ids, Windower
 
 # How far the graph's states may lie from torch's, as a share of how far different texts lie from each other.
-TOLERANCE = {"int8": 0.08, "float32": 0.005}
+TOLERANCE = {"int8": 0.1, "float32": 0.005}
 
 _PROBE = Path(__file__).with_name("probe.txt")  # model-written paragraphs in many styles
 

@@ -95,10 +95,11 @@ def _table_rows(path: Path, required: list[str], labels: _Labels) -> Iterator[Ro
             empty += 1
             continue
         machine = labels.is_machine(fields.get("label", None if "label" in required else "human"), where)
-        domain, group, source, genre = (_canonical(fields.get(name)) for name in ("domain", "group", "source", "genre"))
+        domain = _canonical(fields.get("domain"))
         if not domain and "domain" in required:
             raise DeerError(f"{where} has no domain; training needs one on every row.")
-        yield Row(text, machine, domain or path.name.split(".")[0].lower(), group, source, genre, str(path))
+        origin = {name: _canonical(fields.get(name)) for name in ("group", "source", "genre", "generator")}
+        yield Row(text, machine, domain or path.name.split(".")[0].lower(), **origin, file=str(path))
     if empty:
         log.warning("Left out %d rows of %s that have no text.", empty, path)
 

@@ -17,6 +17,7 @@ class Row:
     group: str = ""  # rows made from one document or prompt
     source: str = ""
     genre: str = ""
+    generator: str = ""
     file: str = ""
 
     @property

@@ -52,7 +52,7 @@ class Crops:
 
     def __init__(self, rows: Sequence[Row], windower: Windower, recipe: Recipe, seed: int) -> None:
         self.rows, self.windower, self.recipe, self.seed = rows, windower, recipe, seed
-        self.sampler = PairSampler(rows, recipe.mining)
+        self.sampler = PairSampler(rows, recipe.mining, recipe.machine_mining)
         self.hardness = self.sampler.hardness
         lengths = [min(length, windower.capacity) for length in recipe.crop_lengths]
         self.lengths = [length for length in lengths if self.sampler.fills(length)] or [min(lengths)]

@@ -14,6 +14,8 @@ from deer_cli.inputs.rows import Row
 from deer_cli.store.files import atomic, remove
 from deer_cli.training.recipe import Recipe
 
+_ADJUSTABLE = ("steps", "epochs", "mining", "machine_mining")
+
 
 def checkpoint_path(output: Path) -> Path:
     output = output.resolve()
@@ -24,8 +26,9 @@ class Checkpoint:
     def __init__(self, output: Path, recipe: Recipe, seed: int, train: Sequence[Row], valid: Sequence[Row]) -> None:
         self.path = checkpoint_path(output)
         data = [[(row.fingerprint, row.machine, row.domain) for row in rows] for rows in (train, valid)]
-        # The length of the run may change between legs; nothing else may.
-        parts = {"recipe": msgspec.structs.replace(recipe, steps=0, epochs=1), "seed": seed, "data": data}
+        # The run's length and the strength of mining may change between legs; nothing else may.
+        settings = {name: value for name, value in msgspec.structs.asdict(recipe).items() if name not in _ADJUSTABLE}
+        parts = {"recipe": settings, "seed": seed, "data": data}
         self.signature = {name: hashlib.sha256(msgspec.json.encode(part)).hexdigest() for name, part in parts.items()}
 
     def save(self, state: dict[str, Tensor]) -> None:

@@ -45,9 +45,10 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     noise: Share = 0.25  # share of crops that get typos and other slips
     splice: Share = 0.12  # share of pairs that swap a passage, to train the token head
     mining: Weight = 5.0  # a human row that looks wholly machine-written is drawn 1 + this times as often
+    machine_mining: Weight = 4.0  # likewise a generator whose text looks wholly human
 
     # The optimiser. Training ends at `steps` or after `epochs`, whichever is first.
-    steps: Count = 4500  # 0: no limit
+    steps: Count = 5700  # 0: no limit
     epochs: Positive = 10
     learning_rate: Rate = 8e-4
     schedule: Literal["linear", "constant"] = "linear"

@@ -3,6 +3,7 @@
 Each pair starts from one row and takes its mate from the closest text of the other class: the same prompt, else the
 same source and genre, else the same domain. Large sources and prompts are damped. Human rows that the model takes for
 machine text are drawn more often, and so are their sources' unread rows: hard-negative mining, done as training runs.
+Machine text is mined by source and generator, never by row: a single missed row is often a barely edited human text.
 """
 
 from collections.abc import Hashable, Iterable, Sequence
@@ -19,15 +20,16 @@ _MAX_REUSE = 3  # a source's scarcer class stands in for at most this many times
 
 
 class PairSampler:
-    def __init__(self, rows: Sequence[Row], mining: float) -> None:
-        self.mining = mining
+    def __init__(self, rows: Sequence[Row], mining: float, machine_mining: float) -> None:
+        self.mining, self.machine_mining = mining, machine_mining
         self.machine = np.array([row.machine for row in rows])
         self.tokens = np.array([len(row.text.split()) for row in rows]) * _TOKENS_PER_WORD
         self.group = _codes(row.group or index for index, row in enumerate(rows))
         self.cell = _codes((row.domain, row.source, row.genre) for row in rows)
         self.domain = _codes(row.domain for row in rows)
+        self.kind = _codes((row.domain, row.source, row.genre, row.generator, row.machine) for row in rows)
         self.prior = (self._peers(self.cell) * self._peers(self.group)) ** -_DAMPING
-        # The machine probability last given to each row; negative until it has been read.
+        # The probability last given to each row's wrong class; negative until it has been read.
         self.hardness = np.full(len(rows), -1, dtype=np.float32)
 
     def fills(self, length: int) -> bool:
@@ -57,10 +59,14 @@ class PairSampler:
         return domain if len(domain) else other
 
     def _weights(self) -> NDArray[np.float64]:
-        read = (self.hardness >= 0) & ~self.machine
-        by_cell = (np.bincount(self.cell, self.hardness * read) + 0.5) / (np.bincount(self.cell, read) + 2)
-        hardness = np.where(read, self.hardness, by_cell[self.cell])
-        return np.where(self.machine, self.prior, self.prior * (1 + self.mining * hardness))
+        read = self.hardness >= 0
+        by_kind = (np.bincount(self.kind, self.hardness * read) + 0.5) / (np.bincount(self.kind, read) + 2)
+        typical = by_kind[self.kind]
+        human_boost = self.mining * np.where(read, self.hardness, typical)
+        weights: NDArray[np.float64] = self.prior * (
+            1 + np.where(self.machine, self.machine_mining * typical, human_boost)
+        )
+        return weights
 
     def _peers(self, codes: NDArray[np.intp]) -> NDArray[np.intp]:
         """For each row, how many rows share its code and label."""

@@ -142,8 +142,8 @@ class Trainer:
         domains = [self.head.config.domains.index(self.rows[example.row].domain) for example in examples]
         logits = self.head.experts(state)[range(len(examples)), domains]  # each row takes its own domain's path
         for example, probability, target in zip(examples, logits.sigmoid().tolist(), share.tolist(), strict=True):
-            if target == 0:
-                self.batches.hardness[example.row] = probability
+            if target in (0, 1):  # not spliced
+                self.batches.hardness[example.row] = abs(target - probability)
 
         loss = self._weighted(logits, share)
         if self.encoder.config.passages:

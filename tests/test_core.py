@@ -109,6 +109,12 @@ def test_merging_adapters_keeps_the_function():
     torch.testing.assert_close(network(x), before)
 
 
+def test_the_default_depth_is_for_the_default_encoder_only(tmp_path):
+    (tmp_path / "r.toml").write_text('encoder = "other"')
+    assert load_recipe("default").layers == 8
+    assert load_recipe("default", "other").layers == load_recipe(str(tmp_path / "r.toml")).layers == 0
+
+
 def test_the_paper_recipe_is_section_4_1():
     r = load_recipe("paper")
     assert (r.encoder, r.layers, r.lora_rank, r.pooling) == ("FacebookAI/roberta-base", 0, 0, "first")

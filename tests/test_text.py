@@ -24,6 +24,8 @@ DISGUISES = {
     "curly quotes": lambda text: "“" + text.replace("'", "’") + "”",
     "markdown": lambda text: "## " + text.replace(" the ", " **the** ").replace(" and ", " _and_ "),
     "bullets": lambda text: "- " + text.replace(". The", ".\n* The").replace(". It", ".\n2. It"),
+    "colour codes": "\x1b[1;32m{}\x1b[0m".format,
+    "fenced": "```markdown\n{}\n```".format,
     "zero width": "\u200b".join,
     "soft hyphens": lambda text: text.replace("in", "i\xadn"),
     "cyrillic": lambda text: text.translate(str.maketrans("aeopcxyAET", "аеорсхуАЕТ")),
@@ -101,7 +103,7 @@ def test_other_languages_are_not_judged(text, copies):
     [
         Path(textwrap.__file__).with_name("colorsys.py").read_text(),
         Path(textwrap.__file__).with_name("bisect.py").read_text(),
-        "```\n" + PARAGRAPHS[1] + "\n```",
+        "```\n" + "total = add(total, the_next)\n" * 30 + "```",
         "".join(f"| the item {name} | with that one | for them |\n" for name in "abcdefghijklmnop"),
         " ".join(str(number * 37) for number in range(200)),
         "the " * 300,

@@ -17,7 +17,6 @@ VOICES = {
 LAW_TELL = TOPICS["tales"][:4]
 
 RECIPE = """
-layers = 0
 lora_rank = 4
 window = 64
 domain_experts = 2

@@ -1,5 +1,8 @@
 """The Typer application, and what all commands share: messages, errors and exit statuses."""
 
+import atexit
+import gc
+import io
 import logging
 import os
 import sys
@@ -34,6 +37,8 @@ class _Group(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
         log.handlers, log.propagate = [_Messages()], False
         log.setLevel(logging.INFO)
+        if isinstance(sys.stdout, io.TextIOWrapper):  # any locale can print any name, and results arrive as they come
+            sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
         try:
             return super().invoke(ctx)
         except (typer.Exit, typer.Abort, typer.TyperException):
@@ -104,4 +109,5 @@ for _name, _command in _COMMANDS.items():
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # the last garbage collection frees nothing that exiting does not, and is slow
     app(prog_name="deer")

@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from deer_cli.cli import options
 from deer_cli.detection.result import Result, Verdict
-from deer_cli.errors import DeerError
+from deer_cli.errors import DeerError, UsageError
 from deer_cli.progress import log, track
 
 if TYPE_CHECKING:
@@ -55,6 +55,8 @@ def detect(
     from deer_cli.inputs.sources import STDIN, Sources
     from deer_cli.reports import data
 
+    if output and output.suffix.lower() in (".html", ".htm"):  # a browser would run any markup in the texts
+        raise UsageError("There is no HTML output; end -o in .txt, .csv, .json or .jsonl.")
     form = form or Format.__members__.get(output.suffix[1:].lower() if output else "", Format.text)
     sources = Sources(paths or [STDIN], text_column, id_column)
     if output:

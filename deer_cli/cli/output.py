@@ -1,6 +1,5 @@
 """Where results go: standard output, or a file that appears only when it is complete."""
 
-import io
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -21,8 +20,6 @@ def check_destination(path: Path, inputs: Iterable[Path]) -> None:
 @contextmanager
 def open_output(path: Path | None, encoding: str = "utf-8") -> Iterator[TextIO]:
     if path is None:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
         yield sys.stdout
     elif path.parent in (Path("/dev"), Path("/dev/fd")) or (path.exists() and not path.is_file()):  # a device or a pipe
         with path.open("a", encoding=encoding) as stream:

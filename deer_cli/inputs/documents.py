@@ -11,6 +11,7 @@ from bs4.dammit import UnicodeDammit
 from deer_cli.errors import DeerError, first_line
 
 MAX_TEXT_BYTES = 32_000_000  # about ten copies of War and Peace
+_NOT_PLAIN_TEXT = (".doc", ".docx", ".htm", ".html", ".odt", ".pdf", ".rtf", ".xlsx")
 
 logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # it warns of what `decode` reports itself
 
@@ -41,6 +42,8 @@ def read_text(stream: IO[bytes], name: str) -> str:
 
 
 def read_document(path: Path) -> str:
+    if path.suffix.lower() in _NOT_PLAIN_TEXT and path.exists():
+        raise DeerError(f"{path} is not a plain text file; save it as .txt or .md.")
     try:
         with path.open("rb") as file:
             return read_text(file, str(path))

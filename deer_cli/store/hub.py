@@ -12,14 +12,15 @@ _FILES = ["config.json", "model*.safetensors*", "*token*.json", "vocab.*", "merg
 
 def fetch_encoder(name: str, revision: str | None = None) -> Path:
     """Return the encoder's snapshot folder, which is named for its commit. A cached one costs no network call."""
-    from huggingface_hub import errors, snapshot_download
+    from huggingface_hub import errors, model_info, snapshot_download
 
     with suppress(OSError, ValueError):
         folder = Path(snapshot_download(name, revision=revision, allow_patterns=_FILES, local_files_only=True))
         if _is_whole(folder):
             return folder
-    log.info("Downloading the encoder %s. This happens once.", name)
     try:
+        model_info(name, revision=revision, timeout=30)  # fails at once when offline; the download would keep retrying
+        log.info("Downloading the encoder %s. This happens once.", name)
         folder = Path(snapshot_download(name, revision=revision, allow_patterns=_FILES))
     except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError) as error:
         raise DeerError(f"{name} is neither a folder nor a model on Hugging Face; check the name.") from error

@@ -33,7 +33,9 @@ _INVISIBLE = re.compile(
 )
 
 _CHUNK = re.compile(r"\S+(?:(?<=\w-)\s+\S+)*")  # a line may have been wrapped after a hyphen
-_CODE_FENCE = re.compile(r"```.*?```", re.DOTALL)
+_FENCE = re.compile(r"```+\w*(.*?)```+", re.DOTALL)
+_CODE_SIGN = re.compile(r"[=(){}<>_/$|]")
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 _BREAK = re.compile(r"\\[nrt]|</?(?:br|p|b|i|u|em|strong|li|ul|ol|h[1-6])/?>|<br$|^/>")
 _LINK = re.compile(r"\]\([^)]*\)?|<?(?:https?://|www\.)\S*[^\s.,;:!?)]")
 _MARKS = re.compile(r'[*"\[\]]|~~|^#+$|^>+$|^\+$|={3,}|\\(?=\W)|(?<![^\W_])_+|_+(?![^\W_])')
@@ -96,8 +98,11 @@ def normalize(text: str) -> str:
 def _chunks(text: str) -> Iterator[re.Match[str]]:
     """Yield the runs of non-space characters outside fenced code."""
     position = 0
-    for fence in _CODE_FENCE.finditer(text):
+    for fence in _FENCE.finditer(text):
         yield from _CHUNK.finditer(text, position, fence.start())
+        words = len(fence[1].split())
+        if words >= 30 and len(_CODE_SIGN.findall(fence[1])) < words / 10:  # chat models fence their prose too
+            yield from _CHUNK.finditer(text, *fence.span(1))
         position = fence.end()
     yield from _CHUNK.finditer(text, position)
 
@@ -120,7 +125,7 @@ def _pieces(chunk: str) -> tuple[_Piece, ...]:
 
 
 def _clean(chunk: str) -> str:
-    chunk = _latinize(html.unescape("".join(chunk.split())))
+    chunk = _latinize(html.unescape(_COLOUR_CODE.sub("", "".join(chunk.split()))))
     chunk = _MARKS.sub("", _LINK.sub("", _BREAK.sub(" ", chunk)))
     if not _CLITIC.fullmatch(chunk):
         chunk = _QUOTE.sub("", chunk)

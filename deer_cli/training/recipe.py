@@ -1,5 +1,6 @@
 """A recipe holds every setting of training. The defaults here are the `default` recipe."""
 
+import tomllib
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -13,6 +14,7 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 Rate = Annotated[float, Meta(gt=0)]
 Weight = Annotated[float, Meta(ge=0)]
 
+_DEFAULT_ENCODER = "FacebookAI/roberta-base"
 _BUILT_IN = Path(__file__).with_name("recipes")
 
 
@@ -27,7 +29,7 @@ class RouterRecipe(Struct, frozen=True, forbid_unknown_fields=True):
 
 class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     # The model.
-    encoder: str = "FacebookAI/roberta-base"
+    encoder: str = _DEFAULT_ENCODER
     layers: Count = 8  # keep only the encoder's lowest layers; 0 keeps all
     lora_rank: Count = 32  # 0 fine-tunes the whole encoder
     pooling: Literal["mean", "first"] = "mean"
@@ -72,21 +74,16 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
 
 def load_recipe(name: str, encoder: str | None = None) -> Recipe:
     """Read a built-in recipe, or a TOML file of the settings that differ from the default."""
-    recipe = _read(name)
-    if encoder in (None, recipe.encoder):
-        return recipe
-    # The default depth was chosen for the default encoder and says nothing about another.
-    return msgspec.structs.replace(recipe, encoder=encoder, layers=0 if name == "default" else recipe.layers)
-
-
-def _read(name: str) -> Recipe:
     built_in = {path.stem: path for path in _BUILT_IN.glob("*.toml")}
-    if name == "default":
-        return Recipe()
     try:
-        return msgspec.toml.decode(built_in.get(name, Path(name)).read_text("utf-8-sig"), type=Recipe)
+        settings = {} if name == "default" else tomllib.loads(built_in.get(name, Path(name)).read_text("utf-8-sig"))
+        if encoder:
+            settings["encoder"] = encoder
+        if settings.get("encoder", _DEFAULT_ENCODER) != _DEFAULT_ENCODER:
+            settings.setdefault("layers", 0)  # the default depth was chosen for the default encoder alone
+        return msgspec.convert(settings, Recipe)
     except FileNotFoundError:
         names = ", ".join(["default", *sorted(built_in)])
         raise UsageError(f"There is no recipe {name!r}; use {names} or a TOML file.") from None
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except (msgspec.ValidationError, ValueError) as error:
         raise UsageError(f"The recipe {name} is not valid ({first_line(error)}); see docs/training.md.") from error

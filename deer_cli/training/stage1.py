@@ -122,7 +122,8 @@ def _locate_encoder(recipe: Recipe) -> tuple[Path, EncoderConfig]:
 def _optimize(
     trainer: Trainer, total: int, valid: Sequence[Row], checkpoint: Checkpoint, max_minutes: float | None
 ) -> None:
-    started = saved = time.monotonic()
+    started = time.monotonic()
+    next_save = started + CHECKPOINT_SECONDS
     deadline = started + max_minutes * 60 if max_minutes else float("inf")
     first_step, tokens, training_seconds = trainer.step, 0, 0.0
     stop = trainer.step >= total and bool(trainer.best)
@@ -139,9 +140,12 @@ def _optimize(
                 auroc = score_metrics(np.array([row.machine for row in valid]), logits.sigmoid().numpy())["auroc"]
                 best = " (best)" if loss == trainer.best_loss else ""
                 log.info("Step %d: validation loss %.4f%s, AUROC %.4f.", trainer.step, loss, best, auroc)
-            if stop or now - saved >= CHECKPOINT_SECONDS:
+            if stop or now >= next_save:
+                now = time.monotonic()
                 checkpoint.save(trainer.state())
-                saved = now
+                next_save = now + max(
+                    CHECKPOINT_SECONDS, 30 * (time.monotonic() - now)
+                )  # a large state saves less often
                 left = min((now - started) / (trainer.step - first_step) * (total - trainer.step), deadline - now)
                 log.info(
                     "Step %d of %d: %d tokens a second, %s left.",

@@ -12,8 +12,8 @@ from deer_cli.inputs.labelled import read_labelled
 from deer_cli.inputs.rows import Row
 from deer_cli.store.folder import CALIBRATION, FITTED, HEAD, Model
 from deer_cli.training import stage1 as stage1_module
-from deer_cli.training.batches import opening
-from deer_cli.training.recipe import load_recipe
+from deer_cli.training.batches import Crops, opening
+from deer_cli.training.recipe import Recipe, load_recipe
 from deer_cli.training.sampler import PairSampler
 from deer_cli.training.trainer import Trainer
 from tests import toys
@@ -63,7 +63,7 @@ def test_validation_keeps_the_best_state(trainer, lab):
 def test_pairs_balance_each_source_and_mining_finds_the_hard_row():
     rows = [Row("w " * 99, n % 3 > 0, "d", source="lopsided") for n in range(300)]
     rows += [Row("w " * 99, n % 2 > 0, "d", source="small") for n in range(30)]
-    sampler = PairSampler(rows, mining=5, machine_mining=0)
+    sampler = PairSampler(rows, Recipe(mining=5, machine_mining=0))
     sampler.hardness[:] = 0
     sampler.hardness[0] = 1
     pairs = sampler.pairs(3000, 50, Random(0))
@@ -75,10 +75,36 @@ def test_pairs_balance_each_source_and_mining_finds_the_hard_row():
 
 def test_mining_favours_the_generator_that_is_missed():
     rows = [Row("w " * 99, n % 3 > 0, "d", generator=("human", "easy", "hard")[n % 3]) for n in range(300)]
-    sampler = PairSampler(rows, mining=0, machine_mining=4)
+    sampler = PairSampler(rows, Recipe(mining=0, machine_mining=4))
     sampler.hardness[:150] = [row.generator == "hard" for row in rows[:150]]
     unread = Counter(rows[machine].generator for _, machine in sampler.pairs(2000, 50, Random(0)) if machine >= 150)
     assert unread["hard"] > 3 * unread["easy"]
+
+
+def test_a_lightly_edited_human_text_is_not_taught_as_machine():
+    original = toys.text("human")
+    texts = [original, original.replace(" the ", " that ", 2), toys.text("machine")]
+    sampler = PairSampler([Row(text, text != original, "d", "g") for text in texts], Recipe())
+    assert set(sampler.pairs(50, 30, Random(0))) == {(0, 2)}
+
+
+def test_speech_crops_hold_only_what_is_quoted(trainer):
+    rows = [
+        Row(f'{toys.text(label, "news", seed=n)} “{toys.text(label, "tales", seed=n)}”', label == "machine", "d")
+        for label in toys.VOICES
+        for n in range(50)
+    ]
+    crops = Crops(rows, trainer.windower, Recipe(speech=1, noise=0, crop_lengths=(40,)), 0).batch(0)
+    texts = [trainer.windower.tokenizer.decode(example.window.tolist()) for example in crops]
+    assert all("tales" in text and "news" not in text for text in texts)
+
+
+def test_init_carries_on_from_a_model(train_args, model, lab, tmp_path):
+    deer(*train_args, "--init", model, "--max-steps", 1, "--seed", 1, "-o", tmp_path / "m")
+    assert evaluate(tmp_path / "m", lab / "test.jsonl")["recall"] == 1
+    old, new = (set(Model.open(path).arrays(FITTED)["experts"]) for path in (model, tmp_path / "m"))
+    assert old < new
+    assert "--init needs" in refusal(*train_args, "--recipe", "default", "--init", model, "-o", tmp_path / "n", status=2)
 
 
 def test_a_killed_run_resumes_to_the_same_model(train_args, stage1, tmp_path):

@@ -22,6 +22,9 @@ def train(
         str | None, Option(metavar="NAME|DIR", help="Any Hugging Face encoder; RoBERTa-base by default.")
     ] = None,
     recipe: Annotated[str, Option(metavar="NAME|FILE", help="default, paper, or a TOML file.")] = "default",
+    init: Annotated[
+        str | None, Option(metavar="NAME|DIR|URL", help="Start from this model's adapters and experts.")
+    ] = None,
     max_steps: Annotated[int | None, Option(min=1, help="Train for this many steps instead of the recipe's.")] = None,
     max_minutes: Annotated[
         float | None, Option(min=0.001, help="Stop after this long and write the best model so far.")
@@ -36,6 +39,7 @@ def train(
     from deer_cli.engines.devices import resolve_device
     from deer_cli.inputs.labelled import read_labelled
     from deer_cli.inputs.mage import load_mage
+    from deer_cli.store.resolve import resolve_model
     from deer_cli.training.recipe import load_recipe
 
     options.check_source(dataset, data, data_dir=data_dir)
@@ -46,5 +50,6 @@ def train(
 
     from deer_cli.training import stage1
 
-    stage1.train(rows, held_out, output, settings, stage1.Run(seed, device, max_steps, max_minutes, resume, overwrite))
+    run = stage1.Run(seed, device, max_steps, max_minutes, resume, overwrite, resolve_model(init) if init else None)
+    stage1.train(rows, held_out, output, settings, run)
     log.info("Wrote %s. Give it a router next, with `deer route-train --model %s`.", output, output)

@@ -1,5 +1,6 @@
 """Training batches. Each depends on the seed and the step, so a resumed run continues exactly."""
 
+import re
 from collections.abc import Sequence
 from itertools import accumulate
 from random import Random
@@ -14,6 +15,9 @@ from deer_cli.text.windows import Ids, Windower
 from deer_cli.training.noise import add_noise
 from deer_cli.training.recipe import Recipe
 from deer_cli.training.sampler import PairSampler
+
+_QUOTED_SPEECH = re.compile(r'["“](\w[^"“”]*[.,?!])["”]')
+_MIN_SPEAKERS = 50  # rows of each class; fewer would be learnt by heart
 
 
 class Example(NamedTuple):
@@ -52,10 +56,12 @@ class Crops:
 
     def __init__(self, rows: Sequence[Row], windower: Windower, recipe: Recipe, seed: int) -> None:
         self.rows, self.windower, self.recipe, self.seed = rows, windower, recipe, seed
-        self.sampler = PairSampler(rows, recipe.mining, recipe.machine_mining)
+        self.sampler = PairSampler(rows, recipe)
         self.hardness = self.sampler.hardness
         lengths = [min(length, windower.capacity) for length in recipe.crop_lengths]
         self.lengths = [length for length in lengths if self.sampler.fills(length)] or [min(lengths)]
+        self.speech = [_speech(row.text) if recipe.speech else "" for row in rows]
+        self.speech_words = np.array([len(text.split()) for text in self.speech])
         self.steps_per_epoch = int(self.sampler.tokens.sum() // recipe.batch_tokens) + 1
 
     def batch(self, step: int) -> list[Example]:
@@ -63,14 +69,23 @@ class Crops:
         length = rng.choice(self.lengths)
         examples = []
         for pair in self.sampler.pairs(max(1, round(self.recipe.batch_tokens / length / 2)), length, rng):
+            texts = [self.rows[row].text for row in pair]
+            if rng.random() < self.recipe.speech and (speakers := self._speakers(length, rng)):
+                pair, texts = speakers, [self.speech[row] for row in speakers]
             noisy = rng.random() < self.recipe.noise
-            crops = [self._crop(self.rows[row].text, length, noisy, rng) for row in pair]
+            crops = [self._crop(text, length, noisy, rng) for text in texts]
             labels = [np.full_like(crop, machine) for machine, crop in enumerate(crops)]
             if rng.random() < self.recipe.splice and length >= np.median(self.lengths):
                 cut = int(min(map(len, crops)) * rng.uniform(0.25, 0.75))
                 crops, labels = _swap_endings(crops, cut), _swap_endings(labels, cut)
             examples += [make_example(self.windower, *parts) for parts in zip(pair, crops, labels, strict=True)]
         return examples
+
+    def _speakers(self, length: int, rng: Random) -> tuple[int, int] | None:
+        """Draw a human and a machine row that each quote enough speech to fill a crop."""
+        enough = (self.speech_words >= 0.8 * length) & (self.sampler.prior > 0)
+        human, machine = (np.flatnonzero(enough & (self.sampler.machine == label)).tolist() for label in (False, True))
+        return (rng.choice(human), rng.choice(machine)) if min(len(human), len(machine)) >= _MIN_SPEAKERS else None
 
     def _crop(self, text: str, length: int, noisy: bool, rng: Random) -> Ids:
         sentences = [sentence.text.split() for sentence in split_sentences(text)]
@@ -83,6 +98,11 @@ class Crops:
         if noisy:
             words = add_noise(words, rng)
         return self.windower.tokenize([" ".join(words)])[0][:length]
+
+
+def _speech(text: str) -> str:
+    """What a text's characters say, as a transcript."""
+    return " ".join(re.sub(r",$", ".", line[0].upper() + line[1:]) for line in _QUOTED_SPEECH.findall(text))
 
 
 def _swap_endings(pair: list[Ids], cut: int) -> list[Ids]:

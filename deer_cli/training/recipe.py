@@ -41,13 +41,16 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     renormalize: bool = True
 
     # The batches. With no crop lengths, training reads whole rows in shuffled epochs and the rest is unused.
-    crop_lengths: tuple[Positive, ...] = (48, 64, 64, 96, 96, 128, 128, 160, 190)
+    crop_lengths: tuple[Positive, ...] = (34, 42, 56, 64, 80, 96, 128, 160, 190)
     batch_tokens: Positive = 2048
     batch_size: Positive = 16  # rows, when reading whole rows
     noise: Share = 0.25  # share of crops that get typos and other slips
     splice: Share = 0.12  # share of pairs that swap a passage, to train the token head
+    speech: Share = 0.1  # share of pairs cut down to their quoted speech, because human dialogue is scarce
+    damping: Share = 0.5  # a source with n rows weighs n ** (1 - this)
+    max_overlap: Share = 0.4  # a machine row that keeps more of a human row's word pairs is an edit, and is not drawn
     mining: Weight = 5.0  # a human row that looks wholly machine-written is drawn 1 + this times as often
-    machine_mining: Weight = 4.0  # likewise a generator whose text looks wholly human
+    machine_mining: Weight = 1.0  # likewise a generator whose text looks wholly human
 
     # The optimiser. Training ends at `steps` or after `epochs`, whichever is first.
     steps: Count = 5700  # 0: no limit

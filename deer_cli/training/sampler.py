@@ -6,35 +6,42 @@ machine text are drawn more often, and so are their sources' unread rows: hard-n
 Machine text is mined by source and generator, never by row: a single missed row is often a barely edited human text.
 """
 
+import re
 from collections.abc import Hashable, Iterable, Sequence
+from itertools import pairwise
 from random import Random
 
 import numpy as np
 from numpy.typing import NDArray
 
 from deer_cli.inputs.rows import Row
+from deer_cli.training.recipe import Recipe
 
-_DAMPING = 0.3  # a source or prompt with n rows weighs n ** (1 - this)
+_GROUP_DAMPING = 0.3  # a prompt with n rows weighs n ** (1 - this)
 _TOKENS_PER_WORD = 1.15  # a low estimate, so that most chosen rows fill their crop
 _MAX_REUSE = 3  # a source's scarcer class stands in for at most this many times its number
 
 
 class PairSampler:
-    def __init__(self, rows: Sequence[Row], mining: float, machine_mining: float) -> None:
-        self.mining, self.machine_mining = mining, machine_mining
+    def __init__(self, rows: Sequence[Row], recipe: Recipe) -> None:
+        self.mining, self.machine_mining = recipe.mining, recipe.machine_mining
         self.machine = np.array([row.machine for row in rows])
         self.tokens = np.array([len(row.text.split()) for row in rows]) * _TOKENS_PER_WORD
         self.group = _codes(row.group or index for index, row in enumerate(rows))
         self.cell = _codes((row.domain, row.source, row.genre) for row in rows)
         self.domain = _codes(row.domain for row in rows)
         self.kind = _codes((row.domain, row.source, row.genre, row.generator, row.machine) for row in rows)
-        self.prior = (self._peers(self.cell) * self._peers(self.group)) ** -_DAMPING
+        self.prior = self._peers(self.cell) ** -recipe.damping * self._peers(self.group) ** -_GROUP_DAMPING
+        edited = _overlaps(rows) > recipe.max_overlap
+        if not edited[self.machine].all():
+            self.prior[edited] = 0
         # The probability last given to each row's wrong class; negative until it has been read.
         self.hardness = np.full(len(rows), -1, dtype=np.float32)
 
     def fills(self, length: int) -> bool:
         """Whether enough of each class is as long as `length` tokens."""
-        return all((self.tokens[self.machine == label] >= length).mean() >= 0.1 for label in (False, True))
+        classes = ((self.machine == label) & (self.prior > 0) for label in (False, True))
+        return all((self.tokens[members] >= length).mean() >= 0.1 for members in classes)
 
     def pairs(self, count: int, length: int, rng: Random) -> list[tuple[int, int]]:
         """Return `(human, machine)` row numbers."""
@@ -72,6 +79,20 @@ class PairSampler:
         """For each row, how many rows share its code and label."""
         keys = 2 * codes + self.machine
         return np.bincount(keys).take(keys)
+
+
+def _overlaps(rows: Sequence[Row]) -> NDArray[np.float64]:
+    """For each machine row, the share of its word pairs that its group's human row has too."""
+
+    def word_pairs(text: str) -> set[tuple[str, str]]:
+        return set(pairwise(re.findall(r"\w+", text.lower())))
+
+    originals = {row.group: row.text for row in rows if row.group and not row.machine}
+    shares = np.zeros(len(rows))
+    for index, row in enumerate(rows):
+        if row.machine and row.group in originals and (pairs := word_pairs(row.text)):
+            shares[index] = len(pairs & word_pairs(originals[row.group])) / len(pairs)
+    return shares
 
 
 def _codes(keys: Iterable[Hashable]) -> NDArray[np.intp]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+import torch
 
 from deer_cli.core.encoder import Encoder
 from deer_cli.engines.modules import to_arrays
@@ -40,16 +41,20 @@ class Run:
     max_minutes: float | None = None
     resume: bool = False
     overwrite: bool = False
+    init: Model | None = None  # start from this model's weights
 
 
 def train(rows: Sequence[Row], valid: Sequence[Row] | None, output: Path, recipe: Recipe, run: Run) -> Model:
     resuming = _check_start(output, run)
-    rows, valid = _hold_out(rows, valid, recipe, run.seed)
+    inherited = run.init.arrays(FITTED)["experts"].tolist() if run.init else []
+    rows, valid = _hold_out(rows, valid, recipe, run.seed, inherited)
     checkpoint = Checkpoint(output, recipe, run.seed, rows, valid)
     state = checkpoint.load() if resuming else None
 
     base, config = _locate_encoder(recipe)
     trainer = Trainer(base, config, recipe, rows, run.seed, run.device)
+    if run.init:
+        _start_from(run.init, trainer)
     if state:
         trainer.restore(state)
     total = recipe.epochs * trainer.batches.steps_per_epoch
@@ -63,7 +68,9 @@ def train(rows: Sequence[Row], valid: Sequence[Row] | None, output: Path, recipe
 
     trainer.adopt(trainer.best)
     with draft(output) as folder:
-        model_config = _write_weights(folder, trainer, base, output.resolve().name)
+        fitted = np.unique([*inherited, *(row.fingerprint for row in rows)])
+        folder.put(FITTED, {"experts": fitted, "router": np.empty(0, np.int64)})
+        model_config = _write_weights(folder, trainer, base, output.resolve().name, run.init)
         engine = open_engine(folder.seal(model_config), run.device)
         calibration = encode_rows(engine, _sample_classes(valid, *_CALIBRATION_ROWS), "calibration")
         model = finish(folder, model_config, calibration)
@@ -81,17 +88,17 @@ def _check_start(output: Path, run: Run) -> bool:
         raise UsageError(f"{output} has an unfinished run; continue it with --resume, or start again with --overwrite.")
     if run.resume and not unfinished and not run.overwrite and output.is_dir() and any(output.iterdir()):
         raise UsageError(f"{output} has no unfinished run to resume; give -o a new folder, or pass --overwrite.")
-    check_output(output, overwrite=run.overwrite or run.resume)
+    check_output(output, overwrite=run.overwrite or run.resume, source=run.init)
     return unfinished and run.resume
 
 
 def _hold_out(
-    rows: Sequence[Row], valid: Sequence[Row] | None, recipe: Recipe, seed: int
+    rows: Sequence[Row], valid: Sequence[Row] | None, recipe: Recipe, seed: int, inherited: list[int]
 ) -> tuple[Sequence[Row], Sequence[Row]]:
     require_both_classes(rows, "the training data")
     if valid is None:
         rows, valid = split_rows(rows, _VALID_SHARE, seed)
-    seen = {row.fingerprint for row in rows}
+    seen = {row.fingerprint for row in rows}.union(inherited)
     fresh = [row for row in valid if row.fingerprint not in seen]
     if len(fresh) < len(valid):
         log.warning("Left out %d validation rows that are in the training data too.", len(valid) - len(fresh))
@@ -117,6 +124,21 @@ def _locate_encoder(recipe: Recipe) -> tuple[Path, EncoderConfig]:
         window=recipe.window,
         passages=bool(recipe.crop_lengths and recipe.splice),
     )
+
+
+def _start_from(model: Model, trainer: Trainer) -> None:
+    """Take the adapters and experts. The router is left behind, since the states that it reads will change."""
+    theirs = {f"encoder.{name}": array for name, array in model.arrays(ADAPTERS).items()}
+    theirs |= {f"head.{name}": array for name, array in model.arrays(HEAD).items() if not name.startswith("policy.")}
+    shapes = {name: array.shape for name, array in theirs.items()}
+    ours = (trainer.recipe.encoder, trainer.head.config.domains, {name: w.shape for name, w in trainer.weights.items()})
+    encoder = model.config.encoder.source or trainer.recipe.encoder  # a local folder has no name to compare
+    if (encoder, model.config.head.domains, shapes) != ours:
+        raise UsageError(
+            "--init needs a LoRA model with this run's encoder, sizes and domains; use its recipe and data."
+        )
+    trainer.adopt({name: torch.from_numpy(array) for name, array in theirs.items()})
+    trainer.restart_average()
 
 
 def _optimize(
@@ -153,13 +175,10 @@ def _optimize(
                 )
 
 
-def _write_weights(folder: Draft, trainer: Trainer, base: Path, name: str) -> ModelConfig:
+def _write_weights(folder: Draft, trainer: Trainer, base: Path, name: str, init: Model | None) -> ModelConfig:
     encoder, recipe = trainer.encoder, trainer.recipe
     folder.put(ADAPTERS, to_arrays(encoder.own_parameters()))
     folder.put(HEAD, to_arrays(trainer.head.state_dict(keep_vars=True)))
-    folder.put(
-        FITTED, {"experts": np.unique([row.fingerprint for row in trainer.rows]), "router": np.empty(0, np.int64)}
-    )
     if encoder.config.source is None:
         # Under adapters the frozen weights may have been rounded for speed, so the originals are saved.
         whole = Encoder(base, msgspec.structs.replace(encoder.config, lora_rank=0)) if recipe.lora_rank else encoder
@@ -172,5 +191,8 @@ def _write_weights(folder: Draft, trainer: Trainer, base: Path, name: str) -> Mo
         encoder=msgspec.structs.replace(encoder.config, window=trainer.window),
         head=trainer.head.config,
         recipe=msgspec.to_builtins(recipe),
-        history=(f"Trained for {trainer.step:,} steps on {len(trainer.rows):,} rows, with seed {trainer.seed}.",),
+        history=(
+            *(init.config.history if init else ()),
+            f"Trained for {trainer.step:,} steps on {len(trainer.rows):,} rows, with seed {trainer.seed}.",
+        ),
     )

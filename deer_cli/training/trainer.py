@@ -48,12 +48,15 @@ class Trainer:
 
         modules = nn.ModuleDict({"encoder": self.encoder, "head": self.head})
         self.weights = {name: p for name, p in modules.named_parameters() if p.requires_grad}
-        self.average = self._snapshot() if recipe.averaging else {}
+        self.restart_average()
         self.best: dict[str, Tensor] = {}
         self.best_loss = math.inf
         self.step = 0
         self.optimizer = torch.optim.AdamW(self.weights.values(), weight_decay=recipe.weight_decay, fused=True)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.half == torch.float16)
+
+    def restart_average(self) -> None:
+        self.average = self._snapshot() if self.recipe.averaging else {}
 
     def train_step(self, total_steps: int) -> int:
         """Take one step, and return how many tokens it read."""

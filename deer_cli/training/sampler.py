@@ -78,7 +78,8 @@ class PairSampler:
     def _peers(self, codes: NDArray[np.intp]) -> NDArray[np.intp]:
         """For each row, how many rows share its code and label."""
         keys = 2 * codes + self.machine
-        return np.bincount(keys).take(keys)
+        peers: NDArray[np.intp] = np.bincount(keys)[keys]
+        return peers
 
 
 def _overlaps(rows: Sequence[Row]) -> NDArray[np.float64]:

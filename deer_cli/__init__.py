@@ -7,12 +7,17 @@ if TYPE_CHECKING:
     from deer_cli.detection.detector import Detector
     from deer_cli.detection.result import ModelInfo, Result, Span, Verdict
     from deer_cli.errors import DeerError
-    from deer_cli.inputs.documents import Document
+    from deer_cli.inputs.documents import Document, read_document
 
 __version__ = "0.1.0"
-__all__ = ["DeerError", "Detector", "Document", "ModelInfo", "Result", "Span", "Verdict"]
+__all__ = ["DeerError", "Detector", "Document", "ModelInfo", "Result", "Span", "Verdict", "read_document"]
 
-_HOMES = {"Detector": "detection.detector", "DeerError": "errors", "Document": "inputs.documents"}
+_HOMES = {
+    "Detector": "detection.detector",
+    "DeerError": "errors",
+    "Document": "inputs.documents",
+    "read_document": "inputs.documents",
+}
 
 
 def __getattr__(name: str) -> Any:

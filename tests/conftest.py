@@ -1,8 +1,10 @@
+import io
 import json
 import os
 import subprocess
 import sys
 import threading
+import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -44,6 +46,14 @@ def start(*args, env=None, python=()):
     command = [sys.executable, *python, "-m", "deer_cli", *map(str, args)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
     return subprocess.Popen(command, env={**os.environ, **(env or {})}, text=True, **pipes)
+
+
+def zipped(files):
+    out = io.BytesIO()
+    with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(str(name), content)
+    return out.getvalue()
 
 
 def snapshot(folder):

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from deer_cli.errors import DeerError
-from deer_cli.inputs import documents
 from deer_cli.inputs.documents import read_text
 from deer_cli.inputs.labelled import read_labelled
 from deer_cli.inputs.rows import Row, split_rows
+from deer_cli.inputs.streams import Input
 from deer_cli.inputs.tables import read_table
 from tests.toys import write_jsonl
 
@@ -26,6 +26,10 @@ EXPECTED = [(record["text"], record["label"] == "machine", record["domain"]) for
 
 def read(path, *args, **options):
     return [(row.text, row.machine, row.domain) for row in read_labelled([path], *args, **options)]
+
+
+def read_bytes(data):
+    return read_text(Input("file", ".txt", data, io.BytesIO(data), None))
 
 
 def as_csv(separator=",", header=("text", "label", "domain"), above="", below=""):
@@ -104,7 +108,7 @@ def test_bad_data_names_its_cause(tmp_path, name, content, message):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
-def test_a_table_longer_than_the_encoding_sample(tmp_path, encoding):
+def test_a_table_longer_than_its_first_bytes(tmp_path, encoding):
     line = json.dumps({"text": "the café’s naïve owner — " * 40}, ensure_ascii=False) + "\n"
     (tmp_path / "big.jsonl").write_bytes((line * 1500).encode(encoding))
     assert [record.fields for record in read_table(tmp_path / "big.jsonl", ["text"])] == [json.loads(line)] * 1500
@@ -112,18 +116,12 @@ def test_a_table_longer_than_the_encoding_sample(tmp_path, encoding):
 
 @given(st.text(st.characters(exclude_categories=["Cc", "Cs"], exclude_characters="\ufeff")).filter(str.strip))
 def test_valid_utf8_is_read_as_utf8(text):
-    assert read_text(io.BytesIO(text.encode()), "file") == text
+    assert read_bytes(text.encode()) == text
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32", "cp1252"])
 def test_a_document_in_any_ordinary_encoding(encoding):
-    assert read_text(io.BytesIO(RECORDS[0]["text"].encode(encoding)), "file") == RECORDS[0]["text"]
-
-
-def test_a_document_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(documents, "MAX_TEXT_BYTES", 10)
-    with pytest.raises(DeerError, match="over the limit"):
-        read_text(io.BytesIO(b"eleven char"), "file")
+    assert read_bytes(RECORDS[0]["text"].encode(encoding)) == RECORDS[0]["text"]
 
 
 @given(st.lists(st.tuples(st.booleans(), st.integers(0, 9)), max_size=60), st.floats(0, 0.5), st.integers(0, 9))

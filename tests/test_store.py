@@ -3,7 +3,6 @@ import io
 import json
 import shutil
 import tarfile
-import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -13,15 +12,7 @@ from deer_cli.store import download, remote
 from deer_cli.store.files import atomic, cached
 from deer_cli.store.folder import Model
 from deer_cli.store.resolve import resolve_model
-from tests.conftest import refusal, snapshot
-
-
-def zipped(files):
-    out = io.BytesIO()
-    with zipfile.ZipFile(out, "w") as bundle:
-        for name, content in files.items():
-            bundle.writestr(str(name), content)
-    return out.getvalue()
+from tests.conftest import deer, refusal, snapshot, zipped
 
 
 @pytest.fixture
@@ -38,6 +29,18 @@ def test_a_url_is_downloaded_once(server, published, model):
     pinned = f"{published}#sha256={hashlib.sha256(server.files['/m.zip']).hexdigest()}"
     assert resolve_model(pinned).hash == resolve_model(pinned).hash == Model.open(model).hash
     assert len(server.requests) == 1
+
+
+def test_fetch_list_and_clear(server, published, essay, tmp_path):
+    deer("models", "fetch", published)
+    listed = deer("models", "list").stdout.splitlines()
+    assert [line.split()[0] for line in listed if str(tmp_path) in line] == ["engine", "engine", "fetched"]
+    assert "Compiling" not in deer("detect", essay, "--model", published).stderr
+    assert len(server.requests) == 1
+    (tmp_path / "cache/models/mine").mkdir()
+    deer("models", "clear")
+    assert str(tmp_path) not in deer("models", "list").stdout
+    assert [path.name for path in cache_entries(tmp_path)] == ["mine"]
 
 
 def test_a_tar_with_an_enclosing_folder(server, model, tmp_path):

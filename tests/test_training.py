@@ -90,7 +90,7 @@ def test_a_lightly_edited_human_text_is_not_taught_as_machine():
 
 def test_speech_crops_hold_only_what_is_quoted(trainer):
     rows = [
-        Row(f'{toys.text(label, "news", seed=n)} “{toys.text(label, "tales", seed=n)}”', label == "machine", "d")
+        Row(f"{toys.text(label, 'news', seed=n)} “{toys.text(label, 'tales', seed=n)}”", label == "machine", "d")
         for label in toys.VOICES
         for n in range(50)
     ]
@@ -104,7 +104,9 @@ def test_init_carries_on_from_a_model(train_args, model, lab, tmp_path):
     assert evaluate(tmp_path / "m", lab / "test.jsonl")["recall"] == 1
     old, new = (set(Model.open(path).arrays(FITTED)["experts"]) for path in (model, tmp_path / "m"))
     assert old < new
-    assert "--init needs" in refusal(*train_args, "--recipe", "default", "--init", model, "-o", tmp_path / "n", status=2)
+    assert "--init needs" in refusal(
+        *train_args, "--recipe", "default", "--init", model, "-o", tmp_path / "n", status=2
+    )
 
 
 def test_a_killed_run_resumes_to_the_same_model(train_args, stage1, tmp_path):

@@ -16,6 +16,7 @@ from deer_cli import __version__
 from deer_cli.cli.derive import add_domain, calibrate, route_train
 from deer_cli.cli.detect import detect
 from deer_cli.cli.evaluate import evaluate
+from deer_cli.cli.models import models
 from deer_cli.cli.train import train
 from deer_cli.errors import DeerError, first_line
 from deer_cli.progress import log
@@ -106,8 +107,10 @@ _COMMANDS: dict[str, Callable[..., None]] = {
 }
 for _name, _command in _COMMANDS.items():
     app.command(_name, cls=_Command)(_command)
+app.add_typer(models)
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
     atexit.register(gc.freeze)  # the last garbage collection frees nothing that exiting does not, and is slow
     app(prog_name="deer")

@@ -4,7 +4,6 @@ import math
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,8 @@ from deer_cli.detection.scan import Scan, scan
 from deer_cli.detection.thresholds import MAX_RATE, MIN_WORDS, fit_thresholds, lowest_rate
 from deer_cli.engines.compiled import CompiledHead
 from deer_cli.engines.select import open_engine
-from deer_cli.inputs.documents import MAX_TEXT_BYTES, Document
+from deer_cli.inputs.documents import Document
+from deer_cli.inputs.limits import MAX_TEXT_BYTES
 from deer_cli.progress import log
 from deer_cli.store.folder import CALIBRATION, Model
 from deer_cli.store.resolve import resolve_model
@@ -72,11 +72,12 @@ class Detector:
         """Yield one result for each text, lazily and in order. A bare text's id is its position, from 0."""
         if isinstance(texts, str):
             raise TypeError("detect_many takes several texts; pass one text to detect.")
-        return (result for _, result in self.detect_documents(map(_as_document, texts, count())))
+        documents = (item if isinstance(item, Document) else Document(str(at), item) for at, item in enumerate(texts))
+        return (result for _, result in self.detect_documents(documents))
 
     def detect_documents(self, documents: Iterable[Document]) -> Iterator[tuple[Document, Result]]:
         """As `detect_many`, with each document beside its result."""
-        for document, found in scan(self.engine, ((d, "" if d.problem else d.text) for d in documents)):
+        for document, found in scan(self.engine, ((d, "" if d.problem else d.text) for d in map(_checked, documents))):
             yield document, self._judge(document, found)
 
     def _judge(self, document: Document, found: Scan) -> Result:
@@ -145,8 +146,7 @@ def _accuse(result: Result, passages: list[_Passage], as_a_whole: bool) -> Resul
     return replace(result, verdict=Verdict.MIXED, reason=reason)
 
 
-def _as_document(item: str | Document, position: int) -> Document:
-    document = item if isinstance(item, Document) else Document(str(position), item)
+def _checked(document: Document) -> Document:
     if not isinstance(document.text, str):
         return Document(document.id, "", f"Expected text, not {type(document.text).__name__}; pass a string.")
     if len(document.text) > MAX_TEXT_BYTES:

@@ -10,6 +10,7 @@ from deer_cli.inputs.tables import read_table, table_kind
 from deer_cli.progress import log
 
 _WORDS = {"human": False, "machine": True, "ai": True}
+_ORIGIN = ("group", "source", "genre", "generator")  # optional columns
 
 
 class _Labels:
@@ -84,7 +85,7 @@ def _class_folder(file: Path, root: Path) -> Path | None:
 
 def _table_rows(path: Path, required: list[str], labels: _Labels) -> Iterator[Row]:
     empty = 0
-    for number, fields, problem in read_table(path, required):
+    for number, fields, problem in read_table(path, required, ["label", "domain", *_ORIGIN]):
         where = f"Row {number} of {path}"
         if problem:
             raise DeerError(f"{where} {problem}.")
@@ -98,7 +99,7 @@ def _table_rows(path: Path, required: list[str], labels: _Labels) -> Iterator[Ro
         domain = _canonical(fields.get("domain"))
         if not domain and "domain" in required:
             raise DeerError(f"{where} has no domain; training needs one on every row.")
-        origin = {name: _canonical(fields.get(name)) for name in ("group", "source", "genre", "generator")}
+        origin = {name: _canonical(fields.get(name)) for name in _ORIGIN}
         yield Row(text, machine, domain or path.name.split(".")[0].lower(), **origin, file=str(path))
     if empty:
         log.warning("Left out %d rows of %s that have no text.", empty, path)

@@ -24,9 +24,10 @@ def write_json(results: Iterable[Result], stream: TextIO) -> None:
     stream.write("\n]\n")
 
 
-def write_csv(results: Iterable[Result], stream: TextIO) -> None:
+def write_csv(results: Iterable[Result], stream: TextIO, *, header: bool = True) -> None:
     writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow(_CSV_HEADER)
+    if header:
+        writer.writerow(_CSV_HEADER)
     for r in results:
         spans = ", ".join(f"{span.start} to {span.end}" for span in r.spans)
         routing = ", ".join(f"{domain} {weight:.3f}" for domain, weight in r.routing.items())

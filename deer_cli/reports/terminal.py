@@ -10,6 +10,7 @@ from rich.text import Text
 
 from deer_cli.detection.result import Result, Verdict
 from deer_cli.inputs.documents import Document
+from deer_cli.reports import wording
 from deer_cli.text.printable import printable
 
 _STYLES = {
@@ -17,10 +18,6 @@ _STYLES = {
     Verdict.MACHINE: "bold red",
     Verdict.MIXED: "bold magenta",
     Verdict.UNCERTAIN: "bold yellow",
-}
-_MEANINGS = {
-    Verdict.HUMAN: "The text reads as written by a person.",
-    Verdict.MACHINE: "The text reads as written by a language model.",
 }
 _BAR = 20
 
@@ -41,21 +38,24 @@ def write_text(judged: Iterable[tuple[Document, Result]], stream: TextIO, rate: 
         if explain and result.spans:
             console.print("\n", _highlighted(document.text, result), sep="")
         tally[result.verdict] += 1
-    console.print(_summary(tally, rate), end="")
+    if tally.total() > 1:
+        console.print(Text(f"\n{wording.counts(tally)}"))
+    for line in wording.cautions(tally, rate):
+        console.print(Text(line))
 
 
 def _details(result: Result) -> Text:
     text = Text.assemble((printable(result.id), "bold"), "\n  verdict  ", (result.verdict, _style(result)))
-    if result.verdict in _STYLES and result.score is not None:  # a score without a verdict would only mislead
+    if result.verdict in wording.JUDGED and result.score is not None:
         filled = round(result.score * _BAR)
         experts = ", ".join(f"{printable(domain)} {weight:.0%}" for domain, weight in result.routing.items())
         text.append(f"\n  score    {result.score:.3f}  human [{'#' * filled:.<{_BAR}}] machine")
         text.append(f"\n  words    {result.words:,}\n  experts  {experts}")
-    return text.append(f"\n{printable(result.reason or _MEANINGS[result.verdict])}")
+    return text.append(f"\n{printable(wording.sentence(result))}")
 
 
 def _row(result: Result) -> Text:
-    judged = result.verdict in _STYLES
+    judged = result.verdict in wording.JUDGED
     score, experts = (f"{result.score:.3f}", ", ".join(islice(result.routing, 3))) if judged else ("-", "-")
     text = Text(_columns(result.verdict, score, f"{result.words:,}", printable(experts)) + printable(result.id))
     text.stylize(_style(result), 0, len(result.verdict))
@@ -72,28 +72,5 @@ def _style(result: Result) -> str:
 
 def _highlighted(source: str, result: Result) -> Text:
     """Brackets mark the passages too, for a pipe or a reader who cannot see the colour."""
-
-    def shown(part: str) -> str:
-        return printable(part.replace("\r\n", "\n"), keep="\n\t")
-
-    text, position = Text(), 0
-    for span in result.spans:
-        text.append(shown(source[position : span.start]))
-        text.append(f"[[{shown(source[span.start : span.end])}]]", "black on yellow")
-        position = span.end
-    return text.append(shown(source[position:].rstrip()))
-
-
-def _summary(tally: Counter[Verdict], rate: float) -> Text:
-    lines = []
-    judged = sum(tally[verdict] for verdict in _STYLES)
-    if tally.total() > 1:
-        counts = ", ".join(f"{tally[verdict]:,} {verdict}" for verdict in Verdict if tally[verdict])
-        lines += ["", f"{tally.total():,} documents: {counts}."]
-    if any(verdict.accuses for verdict in tally):
-        lines.append(
-            f"This is evidence, not proof: the threshold is set to accuse up to {rate * 100:g}% of human texts."
-        )
-        if judged > 1:
-            lines.append(f"If people wrote all {judged:,}, expect up to {judged * rate:.2f} to be accused by chance.")
-    return Text("".join(f"{line}\n" for line in lines))
+    parts = wording.passages(source, result)
+    return Text.assemble(*((f"[[{part}]]", "black on yellow") if accused else part for part, accused in parts))

@@ -10,14 +10,22 @@ from deer_cli.progress import log
 _FILES = ["config.json", "model*.safetensors*", "*token*.json", "vocab.*", "merges.txt", "*.model"]
 
 
-def fetch_encoder(name: str, revision: str | None = None) -> Path:
-    """Return the encoder's snapshot folder, which is named for its commit. A cached one costs no network call."""
-    from huggingface_hub import errors, model_info, snapshot_download
+def cached_encoder(name: str, revision: str | None) -> Path | None:
+    from huggingface_hub import snapshot_download
 
     with suppress(OSError, ValueError):
         folder = Path(snapshot_download(name, revision=revision, allow_patterns=_FILES, local_files_only=True))
         if _is_whole(folder):
             return folder
+    return None
+
+
+def fetch_encoder(name: str, revision: str | None = None) -> Path:
+    """Return the encoder's snapshot folder, which is named for its commit. A cached one costs no network call."""
+    from huggingface_hub import errors, model_info, snapshot_download
+
+    if folder := cached_encoder(name, revision):
+        return folder
     try:
         model_info(name, revision=revision, timeout=30)  # fails at once when offline; the download would keep retrying
         log.info("Downloading the encoder %s. This happens once.", name)

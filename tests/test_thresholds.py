@@ -25,10 +25,12 @@ def humans(count, seed=0):
 def test_the_rate_holds_on_new_text_in_every_band_and_domain():
     new = humans(40_000, seed=99)
     rates = []
-    for seed in range(10):
+    for seed in range(40):
         thresholds = fit_thresholds(humans(6000, seed))
         limits = {words: thresholds.document(words) for words in (60, 150, 300, 600)}
         accused = new["logit"] > [limits[words] for words in new["words"]]
+        peak_limits = {words: thresholds.passage(words) for words in limits}
+        accused |= new["peak"] > [peak_limits[words] for words in new["words"]]
         rates.append([accused[new[by] == value].mean() for by in ("words", "domain") for value in np.unique(new[by])])
     assert 0.002 < np.mean(rates, 0).max() <= 0.005
 

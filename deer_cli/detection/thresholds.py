@@ -4,7 +4,7 @@
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +17,8 @@ MAX_RATE = 0.2
 MIN_WORDS = 50
 
 _BAND_STARTS = (100, 200, 400)  # words
-_CONFIDENCE = 0.8  # that a band's true rate is within its bound
-_PASSAGE_SHARE = 0.2  # of the rate; the rest goes to whole documents
+_CONFIDENCE = 0.8  # that the true rate over all texts is within its bound
+_PASSAGE_SHARE = 0.2  # of the rate, at most; the rest goes to whole documents
 _TAIL = 0.03  # share of the peaks from which their tail's slope is read
 
 Floats = NDArray[np.floating]
@@ -76,21 +76,19 @@ def fit_thresholds(calibration: Arrays, rate: float | None = None) -> Thresholds
     if not len(logits):
         return Thresholds(rate, 0, MIN_WORDS, (), (math.inf,), math.inf, 0.0, 1.0)
 
-    document_rate = rate * (1 - _PASSAGE_SHARE)
-    starts = _band_starts(words, enough=1 / document_rate)
+    shortest = max(MIN_WORDS, int(np.sort(words)[len(words) // 20]) // 2)
+    passages = Thresholds(rate, len(logits), shortest, (), (), *_peak_bound(peaks, words, rate * _PASSAGE_SHARE))
+    # A text that is accused of a passage uses up its band's and its domain's allowance like any other.
+    logits = np.where(peaks >= [passages.passage(count) for count in words.tolist()], logits.max(), logits)
+
+    starts = _band_starts(words, enough=1 / rate)
     bands = np.searchsorted(starts, words, "right")
-    by_band = np.array([_upper_bound(logits[bands == band], document_rate) for band in range(len(starts) + 1)])
+    by_band = np.array([_highest_allowed(logits[bands == band], rate) for band in range(len(starts) + 1)])
+    by_band = by_band.clip(min=_upper_bound(logits, rate))  # one band's few texts may happen to lack hard ones
     # A text's domain is unknown when it is judged, so every band is raised until the worst domain holds too.
     margins = logits - by_band[bands]
-    lift = max(0.0, *(_highest_allowed(margins[domains == domain], document_rate) for domain in np.unique(domains)))
-    return Thresholds(
-        rate,
-        len(logits),
-        max(MIN_WORDS, int(np.quantile(words, 0.05) / 2)),
-        starts,
-        tuple((by_band + lift).tolist()),
-        *_peak_bound(peaks, words, rate * _PASSAGE_SHARE),
-    )
+    lift = max(0.0, *(_highest_allowed(margins[domains == domain], rate) for domain in set(domains.tolist())))
+    return replace(passages, band_starts=starts, band_logits=tuple((by_band + lift).tolist()))
 
 
 def _band_starts(words: NDArray[np.integer], enough: float) -> tuple[int, ...]:

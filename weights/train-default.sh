@@ -2,8 +2,16 @@
 # Train the shipped model: weights/train-default.sh CORPUS WORK
 # CORPUS has train/ and valid/. Run it again after a stop or a kill, and it continues. The result is WORK/default.
 set -euo pipefail
+corpus=$1 work=$2 here=$(dirname "$0")
 
-[ -d "$2/stage1" ] && [ ! -e "$2/stage1.checkpoint" ] ||
-    deer train --data "$1/train" --valid "$1/valid" --seed 0 --resume -o "$2/stage1"
-# Stage 1 left 4% of the training rows unread; the router uses those, so all of valid still calibrates.
-deer route-train --model "$2/stage1" --data "$1/train" --seed 0 -o "$2/default"
+leg() {
+    local output="$work/$1"
+    shift
+    [ -d "$output" ] && [ ! -e "$output.checkpoint" ] ||
+        deer train --data "$corpus/train" --valid "$corpus/valid" --resume -o "$output" "$@"
+}
+
+leg stage1 --recipe "$here/first-leg.toml"
+leg stage2 --recipe "$here/second-leg.toml" --init "$work/stage1"
+# Both legs left the same 4% of the training rows unread. The router uses those, so all of valid still calibrates.
+deer route-train --model "$work/stage2" --data "$corpus/train" -o "$work/default"

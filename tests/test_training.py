@@ -13,6 +13,7 @@ from deer_cli.inputs.rows import Row
 from deer_cli.store.folder import CALIBRATION, FITTED, HEAD, Model
 from deer_cli.training import stage1 as stage1_module
 from deer_cli.training.batches import Crops, opening
+from deer_cli.training.calibration import stored_rows
 from deer_cli.training.recipe import Recipe, load_recipe
 from deer_cli.training.sampler import PairSampler
 from deer_cli.training.trainer import Trainer
@@ -101,12 +102,26 @@ def test_speech_crops_hold_only_what_is_quoted(trainer):
 
 def test_init_carries_on_from_a_model(train_args, model, lab, tmp_path):
     deer(*train_args, "--init", model, "--max-steps", 1, "--seed", 1, "-o", tmp_path / "m")
-    assert evaluate(tmp_path / "m", lab / "test.jsonl")["recall"] == 1
+    assert evaluate(tmp_path / "m", lab / "test.jsonl")["accuracy"] > 0.95
     old, new = (set(Model.open(path).arrays(FITTED)["experts"]) for path in (model, tmp_path / "m"))
     assert old < new
     assert "--init needs" in refusal(
         *train_args, "--recipe", "default", "--init", model, "-o", tmp_path / "n", status=2
     )
+
+
+def test_a_shallow_student_imitates_its_teacher(train_args, model, lab, tmp_path):
+    def state_gap(distillation):
+        recipe, output = tmp_path / f"{distillation}.toml", tmp_path / f"student{distillation}"
+        recipe.write_text(f"layers = 1\ndistillation = {distillation}\n{toys.RECIPE}")
+        deer(*train_args, "--recipe", recipe, "--init", model, "--max-steps", 50, "-o", output)
+        student, teacher = (stored_rows(Model.open(path)) for path in (output, model))
+        return np.square(student.state - teacher.state).mean()
+
+    assert state_gap(1) < state_gap(0) / 2
+    assert Model.open(tmp_path / "student1").config.encoder.layers == 1
+    assert evaluate(tmp_path / "student1", lab / "test.jsonl")["auroc"] == 1
+    assert "--init" in refusal(*train_args, "--recipe", tmp_path / "1.toml", "-o", tmp_path / "alone", status=2)
 
 
 def test_a_killed_run_resumes_to_the_same_model(train_args, stage1, tmp_path):
@@ -120,6 +135,7 @@ def test_a_killed_run_resumes_to_the_same_model(train_args, stage1, tmp_path):
     assert not output.exists()
     assert "--resume" in refusal(*train_args, "-o", output, status=2)
     assert "seed differs" in refusal(*train_args, "-o", output, "--resume", "--seed", 1, status=2)
+    assert "--init model differs" in refusal(*train_args, "-o", output, "--resume", "--init", stage1, status=2)
     assert "from step 0 " not in deer(*train_args, "-o", output, "--resume").stderr
     assert Model.open(output).hash == Model.open(stage1).hash
     assert [path.name for path in tmp_path.iterdir()] == ["m"]

@@ -12,6 +12,7 @@ from torch import Tensor
 from deer_cli.errors import DeerError, UsageError, first_line
 from deer_cli.inputs.rows import Row
 from deer_cli.store.files import atomic, remove
+from deer_cli.store.folder import Model
 from deer_cli.training.recipe import Recipe
 
 _ADJUSTABLE = ("steps", "epochs", "mining", "machine_mining")
@@ -23,12 +24,14 @@ def checkpoint_path(output: Path) -> Path:
 
 
 class Checkpoint:
-    def __init__(self, output: Path, recipe: Recipe, seed: int, train: Sequence[Row], valid: Sequence[Row]) -> None:
+    def __init__(
+        self, output: Path, recipe: Recipe, seed: int, train: Sequence[Row], valid: Sequence[Row], init: Model | None
+    ) -> None:
         self.path = checkpoint_path(output)
         data = [[(row.fingerprint, row.machine, row.domain) for row in rows] for rows in (train, valid)]
         # The run's length and the strength of mining may change between legs; nothing else may.
         settings = {name: value for name, value in msgspec.structs.asdict(recipe).items() if name not in _ADJUSTABLE}
-        parts = {"recipe": settings, "seed": seed, "data": data}
+        parts = {"recipe": settings, "seed": seed, "data": data, "--init model": init and init.hash}
         self.signature = {name: hashlib.sha256(msgspec.json.encode(part)).hexdigest() for name, part in parts.items()}
 
     def save(self, state: dict[str, Tensor]) -> None:

@@ -24,6 +24,7 @@ from deer_cli.training.calibration import finish
 from deer_cli.training.checkpoint import Checkpoint, checkpoint_path
 from deer_cli.training.recipe import Recipe
 from deer_cli.training.reference import encode_rows
+from deer_cli.training.teacher import Teacher
 from deer_cli.training.trainer import Trainer
 
 CHECKPOINT_SECONDS = 60.0
@@ -45,10 +46,12 @@ class Run:
 
 
 def train(rows: Sequence[Row], valid: Sequence[Row] | None, output: Path, recipe: Recipe, run: Run) -> Model:
+    if recipe.distillation and not run.init:
+        raise UsageError("The recipe distils a model; name that model with --init.")
     resuming = _check_start(output, run)
     inherited = run.init.arrays(FITTED)["experts"].tolist() if run.init else []
     rows, valid = _hold_out(rows, valid, recipe, run.seed, inherited)
-    checkpoint = Checkpoint(output, recipe, run.seed, rows, valid)
+    checkpoint = Checkpoint(output, recipe, run.seed, rows, valid, run.init)
     state = checkpoint.load() if resuming else None
 
     base, config = _locate_encoder(recipe)
@@ -127,9 +130,10 @@ def _locate_encoder(recipe: Recipe) -> tuple[Path, EncoderConfig]:
 
 
 def _start_from(model: Model, trainer: Trainer) -> None:
-    """Take the adapters and experts. The router is left behind, since the states that it reads will change."""
+    """Take the experts, and the kept layers' adapters. The router stays behind, since its states will change."""
     theirs = {f"encoder.{name}": array for name, array in model.arrays(ADAPTERS).items()}
     theirs |= {f"head.{name}": array for name, array in model.arrays(HEAD).items() if not name.startswith("policy.")}
+    theirs = {name: array for name, array in theirs.items() if name in trainer.weights}
     shapes = {name: array.shape for name, array in theirs.items()}
     ours = (trainer.recipe.encoder, trainer.head.config.domains, {name: w.shape for name, w in trainer.weights.items()})
     encoder = model.config.encoder.source or trainer.recipe.encoder  # a local folder has no name to compare
@@ -139,6 +143,8 @@ def _start_from(model: Model, trainer: Trainer) -> None:
         )
     trainer.adopt({name: torch.from_numpy(array) for name, array in theirs.items()})
     trainer.restart_average()
+    if trainer.recipe.distillation:
+        trainer.teacher = Teacher(model, str(trainer.device))
 
 
 def _optimize(
@@ -186,6 +192,7 @@ def _write_weights(folder: Draft, trainer: Trainer, base: Path, name: str, init:
         whole.tokenizer.save_pretrained(folder.path / BASE)
     if Path(recipe.encoder).is_dir():  # a model that is handed on should not name its maker's folders
         recipe = msgspec.structs.replace(recipe, encoder=base.resolve().name)
+    verb = "Distilled" if recipe.distillation else "Trained"
     return ModelConfig(
         name=name,
         encoder=msgspec.structs.replace(encoder.config, window=trainer.window),
@@ -193,6 +200,6 @@ def _write_weights(folder: Draft, trainer: Trainer, base: Path, name: str, init:
         recipe=msgspec.to_builtins(recipe),
         history=(
             *(init.config.history if init else ()),
-            f"Trained for {trainer.step:,} steps on {len(trainer.rows):,} rows, with seed {trainer.seed}.",
+            f"{verb} for {trainer.step:,} steps on {len(trainer.rows):,} rows, with seed {trainer.seed}.",
         ),
     )

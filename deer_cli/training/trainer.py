@@ -17,6 +17,7 @@ from deer_cli.store.config import EncoderConfig, HeadConfig
 from deer_cli.text.windows import Windower, pad
 from deer_cli.training.batches import Crops, Epochs, Example, opening
 from deer_cli.training.recipe import Recipe
+from deer_cli.training.teacher import Teacher
 
 _WARM_UP = 0.03  # share of the steps
 _TOKEN_LOSS = 0.5  # weight of the token head's loss
@@ -49,6 +50,7 @@ class Trainer:
         modules = nn.ModuleDict({"encoder": self.encoder, "head": self.head})
         self.weights = {name: p for name, p in modules.named_parameters() if p.requires_grad}
         self.restart_average()
+        self.teacher: Teacher | None = None
         self.best: dict[str, Tensor] = {}
         self.best_loss = math.inf
         self.step = 0
@@ -143,7 +145,8 @@ class Trainer:
         share = (labels == 1).sum(1) / real.sum(1).clamp(min=1)  # machine-written share of each crop
 
         domains = [self.head.config.domains.index(self.rows[example.row].domain) for example in examples]
-        logits = self.head.experts(state)[range(len(examples)), domains]  # each row takes its own domain's path
+        paths = self.head.experts(state)
+        logits = paths[range(len(examples)), domains]  # each row takes its own domain's path
         for example, probability, target in zip(examples, logits.sigmoid().tolist(), share.tolist(), strict=True):
             if target in (0, 1):  # not spliced
                 self.batches.hardness[example.row] = abs(target - probability)
@@ -151,6 +154,9 @@ class Trainer:
         loss = self._weighted(logits, share)
         if self.encoder.config.passages:
             loss = loss + _TOKEN_LOSS * self._weighted(token_logits[real], labels[real].float())
+        if self.teacher:
+            windows = [example.window for example in examples]
+            loss = loss + self.recipe.distillation * self.teacher.loss(windows, state, paths, token_logits)
         return loss
 
     def _weighted(self, logits: Tensor, targets: Tensor) -> Tensor:

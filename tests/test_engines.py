@@ -4,6 +4,7 @@ import os
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from deer_cli import Detector
+from deer_cli.detection.scan import scan
 from deer_cli.engines import devices, export, int8
 from deer_cli.engines.eager import TorchEngine
 from deer_cli.engines.modules import load_head
@@ -69,6 +71,16 @@ def test_the_compiled_graphs_give_the_torch_models_answers(detector, reference, 
     np.testing.assert_allclose([detector._head(state)[0] for state in expected], logits, atol=1e-4)
 
 
+def test_rounding_never_decides_an_accusation(model):
+    quick, exact = Detector.load(model), Detector.load(model, exact=True)
+    text = toys.text("machine", words=140)
+    logits = [quick._head(next(scan(each.engine, [(None, text)]))[1].state)[0] for each in (quick, exact)]
+    assert quick.detect(text).score != exact.detect(text).score
+    between = replace(quick.thresholds, band_starts=(), band_logits=(sum(logits) / 2,), peak_logit=np.inf)
+    quick.thresholds = exact.thresholds = between
+    assert quick.detect(text) == exact.detect(text)
+
+
 def test_int8_that_disagrees_gives_way_to_float(model, reference, empty_cache, monkeypatch):
     def saturate(encoder, samples):
         int8.quantize(encoder, samples)
@@ -90,7 +102,7 @@ def test_an_encoder_that_cannot_be_exported_runs_on_torch(model, empty_cache, mo
 def test_a_damaged_engine_is_rebuilt(model, detector, tmp_path, monkeypatch):
     shutil.copytree(os.environ["DEER_CACHE_DIR"], tmp_path / "cache")
     monkeypatch.setenv("DEER_CACHE_DIR", str(tmp_path / "cache"))
-    (weights,) = tmp_path.glob(f"cache/engines/encoder-{detector.model.encoder_hash}*/*.data")
+    (weights,) = tmp_path.glob(f"cache/engines/encoder-{detector.model.encoder_hash}*/int8*.data")
     weights.write_bytes(weights.read_bytes()[:100])
     assert Detector.load(model).detect(TEXTS[2]) == detector.detect(TEXTS[2])
 

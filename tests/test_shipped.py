@@ -69,9 +69,9 @@ def test_a_disguise_changes_no_score(shipped, disguise):
 
 def test_a_typesetters_hyphens_are_undone_and_a_writers_are_kept(shipped):
     windower = shipped.engine.windower
-    ids, _ = windower.tokenize(["A well-known exam-ple of state-of-the-art hy-phenation, well-estab-lished."])
+    ids, _ = windower.tokenize(["A well-known exam-ple of state-of-the-art infor-mation, well-estab-lished."])
     assert windower.tokenizer.decode(ids.tolist()) == (
-        " A well-known example of state-of-the-art hyphenation, well-established."
+        " A well-known example of state-of-the-art information, well-established."
     )
 
 

@@ -84,7 +84,7 @@ def test_mining_favours_the_generator_that_is_missed():
 
 def test_a_lightly_edited_human_text_is_not_taught_as_machine():
     original = toys.text("human")
-    texts = [original, original.replace(" the ", " that ", 2), toys.text("machine")]
+    texts = [original, f"Truly, {original}", toys.text("machine")]
     sampler = PairSampler([Row(text, text != original, "d", "g") for text in texts], Recipe())
     assert set(sampler.pairs(50, 30, Random(0))) == {(0, 2)}
 

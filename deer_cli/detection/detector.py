@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from deer_cli.detection.passages import find_passages, peak
 from deer_cli.detection.result import ModelInfo, Result, Span, Verdict
 from deer_cli.detection.scan import Scan, scan
 from deer_cli.detection.thresholds import MAX_RATE, MIN_WORDS, fit_thresholds, lowest_rate
+from deer_cli.engines.base import Engine
 from deer_cli.engines.compiled import CompiledHead
 from deer_cli.engines.select import open_engine
 from deer_cli.inputs.documents import Document
@@ -21,6 +23,8 @@ from deer_cli.store.folder import CALIBRATION, Model
 from deer_cli.store.resolve import resolve_model
 
 _MOSTLY_MACHINE = 0.6  # share of the words from which an accused document is `machine`, not `mixed`
+_CLOSE_CALL = 0.04  # distance from a threshold, in standard deviations of the calibration logits
+_CLOSE_CALL_WORDS = 5000  # a longer text would take too long to read again
 
 
 class _Passage(NamedTuple):
@@ -39,6 +43,7 @@ class Detector:
         self.info = ModelInfo(model.config.name, model.hash)
         self.thresholds = fit_thresholds(calibration, fpr)
         self._slope, self._intercept = calibration["platt"].tolist()
+        self._margin = _CLOSE_CALL * float(calibration["logit"].std())
         self.engine = open_engine(model, device, exact=exact)
         self._head = CompiledHead(model)
         if model.config.head.router_width is None:
@@ -78,7 +83,22 @@ class Detector:
     def detect_documents(self, documents: Iterable[Document]) -> Iterator[tuple[Document, Result]]:
         """As `detect_many`, with each document beside its result."""
         for document, found in scan(self.engine, ((d, "" if d.problem else d.text) for d in map(_checked, documents))):
+            if self._is_close_call(found):
+                ((_, found),) = scan(self._exact_engine, [(None, document.text)])
             yield document, self._judge(document, found)
+
+    @cached_property
+    def _exact_engine(self) -> Engine:
+        return open_engine(self.model, "cpu", exact=True)
+
+    def _is_close_call(self, found: Scan) -> bool:
+        """Whether int8 rounding could decide an accusation. Such a text is read again in float32."""
+        words = found.prose.words
+        if not self.engine.coarse or found.state is None or not MIN_WORDS <= words <= _CLOSE_CALL_WORDS:
+            return False
+        whole = self._head(found.state)[0] - self.thresholds.document(words)
+        part = peak(found.token_logits) - self.thresholds.passage(words)
+        return abs(whole) < self._margin or (whole < 0 and abs(part) < self._margin)
 
     def _judge(self, document: Document, found: Scan) -> Result:
         words = found.prose.words

@@ -24,6 +24,7 @@ class Encoded(NamedTuple):
 class Engine(ABC):
     name: str
     windower: Windower
+    coarse = False  # whether its rounding can decide a close call
     workers: int  # calls of `run` at a time
     job_tokens: int  # how many tokens to gather for one call
     jobs_ahead: int  # how far reading may run ahead of the results

@@ -20,11 +20,10 @@ from deer_cli.text.windows import Ids, Windower
 
 T = TypeVar("T")
 
-BUILD_VERSION = 1  # raise it when the exported graphs change
-GRAPH = "graph.onnx"
+BUILD_VERSION = 2  # raise it when the exported graphs change
 TOKENIZER = "tokenizer.json"
-PRECISION = "precision.txt"  # int8, float32, or NOT_EXPORTABLE
-NOT_EXPORTABLE = "torch"
+# An engine's folder holds each graph that passed its check.
+INT8, FLOAT32, HEAD = "int8.onnx", "float32.onnx", "head.onnx"
 
 
 class CompiledEngine(Engine):
@@ -32,12 +31,13 @@ class CompiledEngine(Engine):
 
     job_tokens = 1
 
-    def __init__(self, folder: Path, window: int) -> None:
-        self.name = f"cpu {(folder / PRECISION).read_text()}"
+    def __init__(self, graph: Path, window: int) -> None:
+        self.name = f"cpu {graph.stem}"
+        self.coarse = graph.name == INT8
         self.workers = cpu_cores()
         self.jobs_ahead = 8 * self.workers
-        self.session = runtime.open_session(folder / GRAPH)
-        self.windower = Windower(Tokenizer.from_file(str(folder / TOKENIZER)), window)
+        self.session = runtime.open_session(graph)
+        self.windower = Windower(Tokenizer.from_file(str(graph.with_name(TOKENIZER))), window)
 
     def run(self, windows: Sequence[Ids]) -> list[Encoded]:
         outputs = (self.session.run(None, {"input": window[None]}) for window in windows)
@@ -53,7 +53,7 @@ class CompiledHead:
 
             export_head(model, folder)
 
-        self.session = _open(f"head-{model.head_hash}", build, lambda folder: runtime.open_session(folder / GRAPH))
+        self.session = _open(f"head-{model.head_hash}", build, lambda folder: runtime.open_session(folder / HEAD))
 
     def __call__(self, state: NDArray[np.float32]) -> tuple[float, NDArray[np.float32]]:
         logit, weights = self.session.run(None, {"input": state[None]})
@@ -65,16 +65,16 @@ def open_compiled(model: Model, *, exact: bool) -> CompiledEngine | None:
 
     def build(folder: Path) -> None:
         model.base_encoder()  # any download, and any failure of it, comes before the slow imports
-        log.info("Compiling the model for this machine. This happens once and takes under a minute.")
+        log.info("Compiling the model for this machine. This happens once and takes about a minute.")
         from deer_cli.engines.export import export_encoder
 
-        export_encoder(model, folder, try_int8=not exact)
+        export_encoder(model, folder)
 
     def load(folder: Path) -> CompiledEngine | None:
-        exported = (folder / PRECISION).read_text() != NOT_EXPORTABLE
-        return CompiledEngine(folder, model.config.encoder.window) if exported else None
+        graphs = [folder / name for name in ((FLOAT32,) if exact else (INT8, FLOAT32)) if (folder / name).exists()]
+        return CompiledEngine(graphs[0], model.config.encoder.window) if graphs else None
 
-    return _open(f"{'exact' if exact else 'encoder'}-{model.encoder_hash}", build, load)
+    return _open(f"encoder-{model.encoder_hash}", build, load)
 
 
 def _open(name: str, build: Callable[[Path], None], load: Callable[[Path], T]) -> T:

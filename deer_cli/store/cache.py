@@ -8,7 +8,7 @@ from deer_cli.store.files import cache_dir
 
 # DEER_CACHE_DIR may name a folder that holds other things, so only deer's own names count.
 _ENTRIES = {
-    "engines": r"(?:encoder|exact|head)-[0-9a-f]{16}-[0-9a-f]{8}",
+    "engines": r"(?:encoder|head)-[0-9a-f]{16}-[0-9a-f]{8}",
     "models": r"[0-9a-f]{24}",
     "mage": r"[0-9a-f]{8,40}",
 }

@@ -51,7 +51,7 @@ def best_batch(path: Path, device: str = "cpu") -> None:
     texts = read(path)[: 32 if on_cpu else 1000]
     classify(texts[:2])
     seconds = {}
-    for size in (1, 2, 4, 16) if on_cpu else (1, 8, 32, 128):
+    for size in (1, 2, 4, 16) if on_cpu else (1, 4, 8, 16, 32, 64, 128, 256):
         started = time.perf_counter()
         classify(texts, batch_size=size)
         seconds[size] = round(time.perf_counter() - started, 2)

@@ -5,6 +5,7 @@ python benchmarks/speed.py LABELLED_DATA
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -36,6 +37,7 @@ class Run(NamedTuple):
     seconds: float
     megabytes: float
     output: str
+    notes: str
 
 
 def run(*command: object, env: dict[str, str] = OFFLINE, repeats: int = 1) -> Run:
@@ -51,7 +53,7 @@ def run(*command: object, env: dict[str, str] = OFFLINE, repeats: int = 1) -> Ru
             notes.seek(0)
             if status:
                 raise SystemExit(f"{command} failed:\n{notes.read()[-2000:]}")
-            runs.append(Run(seconds, usage.ru_maxrss * 1024 / 1e6, out.read()))
+            runs.append(Run(seconds, usage.ru_maxrss * 1024 / 1e6, out.read(), notes.read()))
     return sorted(runs)[repeats // 2]
 
 
@@ -72,7 +74,6 @@ class Bench:
     rows: list[Row]
     folder: Path
     device: str
-    scale: float
 
     def table(self, name: str, rows: list[Row]) -> Path:
         # Dropping the last word makes each row new to the model, so the training commands use all of them.
@@ -97,17 +98,22 @@ class Bench:
         return stock, contenders["deer detect"]
 
     def one_file(self) -> None:
-        self.beside_peers("one 300-word file", self.document(300), batch_size=1, repeats=5)
+        self.beside_peers(
+            "one 300-word file", self.document(300), batch_size=1, repeats=5 if self.device == "cpu" else 3
+        )
 
-    def many(self, other_model: str | None) -> None:
-        rows = sample_rows(self.rows, int(1000 * self.scale))
+    def best_batch(self, path: Path) -> int:
+        seconds = json.loads(run(*PEER, "best-batch", path, "--device", self.device).output)
+        print(f"The peer's seconds on a sample, by batch size: {seconds}", file=sys.stderr)
+        return int(min(seconds, key=seconds.get))
+
+    def many(self, count: int, other_model: str | None = None) -> None:
+        rows = list(islice(cycle(sample_rows(self.rows, count)), count))
         # The peer reads only a text's first 512 tokens and deer reads all, so deer is timed on both.
         path, whole = self.folder / "cut.jsonl", self.table("whole.jsonl", rows)
         run(*PEER, "cut", whole, path)
         work = f"{len(rows):,} documents, {count_words(path):,} words"
-        by_batch = json.loads(run(*PEER, "best-batch", path, "--device", self.device).output)
-        print(f"The peer's seconds on a sample, by batch size: {by_batch}", file=sys.stderr)
-        stock, command = self.beside_peers(work, path, int(min(by_batch, key=by_batch.get)), repeats=1)
+        stock, command = self.beside_peers(work, path, self.best_batch(path), repeats=1)
         others = {
             "detect_many": run(sys.executable, "-c", DETECT_MANY, path),
             "deer eval": deer("eval", "--data", path),
@@ -126,13 +132,13 @@ class Bench:
             print("{engine}: {tokens:,.0f} tokens a second, of at most {limit:,.0f}".format(**rates), file=sys.stderr)
 
     def long(self) -> None:
-        for words in (int(100_000 * self.scale), int(1_000_000 * self.scale)):
+        for words in (100_000, 1_000_000):
             measured = deer("detect", self.document(words))
             report(f"one {words:,}-word document", "deer detect", measured, f"{words / measured.seconds:,.0f} words/s")
 
     def later_stages(self) -> None:
         classes = ([row for row in self.rows if row.machine == machine] for machine in (False, True))
-        rows = [row for members in classes for row in sample_rows(members, int(1000 * self.scale), seed=1)]
+        rows = [row for members in classes for row in sample_rows(members, 1000, seed=1)]
         path, work = self.table("stages.jsonl", rows), f"{len(rows):,} labelled rows"
         encoding = deer("detect", path)
         report(work, "deer detect: one encoding pass", encoding)
@@ -140,20 +146,42 @@ class Bench:
             measured = deer(*command, "--data", path, "-o", self.folder / command[0])
             report(work, f"deer {command[0]}", measured, f"{measured.seconds / encoding.seconds:.2f}x the pass")
 
+    def training(self) -> None:
+        """The rate is the command's own, which leaves out loading, validation and calibration."""
+        path = self.table("training.jsonl", sample_rows(self.rows, 3000))
+        for recipe in ("default", "paper"):
+            steps = 10 if self.device == "cpu" else 300
+            measured = deer(
+                "train", "--data", path, "--recipe", recipe, "--max-steps", steps, "-o", self.folder / recipe
+            )
+            rate = re.findall(r"(\d+) tokens a second", measured.notes)[-1]
+            report(f"{steps} steps of the {recipe} recipe", "deer train", measured, f"{int(rate):,} tokens/s")
+
 
 def main(
-    data: list[Path], model: str = "default", device: str = "cpu", scale: float = 1.0, other_model: str | None = None
+    data: list[Path],
+    model: str = "default",
+    device: str = "cpu",
+    documents: int = 1000,
+    parts: str = "one,many,long,stages,training",
+    other_model: str | None = None,
 ) -> None:
     os.environ |= {"DEER_MODEL": model, "DEER_DEVICE": device}
     with TemporaryDirectory() as folder:
-        bench = Bench(read_labelled(data), Path(folder), device, scale)
-        run(*PEER, "export", folder, env={})  # these two download and compile, outside the timings
+        bench = Bench(read_labelled(data), Path(folder), device)
+        # These download and compile, outside the timings.
+        run(*PEER, *(("export", folder) if device == "cpu" else ("stock", bench.document(300))), env={})
         deer("detect", bench.document(300), env={})
         print("| work | who | seconds | peak MB | |\n| --- | --- | --: | --: | --- |")
-        bench.one_file()
-        bench.many(other_model)
-        bench.long()
-        bench.later_stages()
+        runs = {
+            "one": bench.one_file,
+            "many": lambda: bench.many(documents, other_model),
+            "long": bench.long,
+            "stages": bench.later_stages,
+            "training": bench.training,
+        }
+        for part in parts.split(","):
+            runs[part]()
 
 
 if __name__ == "__main__":

@@ -68,30 +68,31 @@ def test_the_compiled_graphs_give_the_torch_models_answers(detector, reference, 
     assert export._relative_error(states(detector.engine), expected) < 0.05
     np.testing.assert_allclose(states(open_engine(Model.open(model), exact=True)), expected, atol=1e-4)
     logits = load_head(Model.open(model))(torch.from_numpy(expected))[0]
-    np.testing.assert_allclose([detector._head(state)[0] for state in expected], logits, atol=1e-4)
+    np.testing.assert_allclose([routed.logit for routed in detector._head(list(expected))], logits, atol=1e-4)
 
 
 def test_rounding_never_decides_an_accusation(model):
     quick, exact = Detector.load(model), Detector.load(model, exact=True)
     text = toys.text("machine", words=140)
-    logits = [quick._head(next(scan(each.engine, [(None, text)]))[1].state)[0] for each in (quick, exact)]
+    logits = [quick._head([next(scan(each.engine, [(None, text)]))[1].state])[0].logit for each in (quick, exact)]
     assert quick.detect(text).score != exact.detect(text).score
     between = replace(quick.thresholds, band_starts=(), band_logits=(sum(logits) / 2,), peak_logit=np.inf)
     quick.thresholds = exact.thresholds = between
     assert quick.detect(text) == exact.detect(text)
 
 
-def test_int8_that_disagrees_gives_way_to_float(model, reference, empty_cache, monkeypatch):
-    def saturate(encoder, samples):
-        int8.quantize(encoder, samples)
+@pytest.mark.parametrize(("limit", "name", "tolerance"), [(64, "cpu int8", 0.05), (20, "cpu float32", 1e-4)])
+def test_int8_that_saturates_gives_way(model, reference, empty_cache, monkeypatch, limit, name, tolerance):
+    def saturate(encoder, samples, largest):
+        int8.quantize(encoder, samples, largest)
         for module in encoder.modules():
             if isinstance(module, int8.Int8Linear):
-                module.weight.clamp_(-20, 20)
+                module.weight.clamp_(-limit, limit)
 
     monkeypatch.setattr(export, "quantize", saturate)
     engine = open_engine(Model.open(model))
-    assert engine.name == "cpu float32"
-    np.testing.assert_allclose(states(engine), states(reference), atol=1e-4)
+    assert engine.name == name
+    assert export._relative_error(states(engine), states(reference)) < tolerance
 
 
 def test_an_encoder_that_cannot_be_exported_runs_on_torch(model, empty_cache, monkeypatch):

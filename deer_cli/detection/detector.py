@@ -5,16 +5,15 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
-
-import numpy as np
 
 from deer_cli.detection.passages import find_passages, peak
 from deer_cli.detection.result import ModelInfo, Result, Span, Verdict
 from deer_cli.detection.scan import Scan, scan
 from deer_cli.detection.thresholds import MAX_RATE, MIN_WORDS, fit_thresholds, lowest_rate
 from deer_cli.engines.base import Engine
-from deer_cli.engines.compiled import CompiledHead
+from deer_cli.engines.compiled import CompiledHead, Routed
 from deer_cli.engines.select import open_engine
 from deer_cli.inputs.documents import Document
 from deer_cli.inputs.limits import MAX_TEXT_BYTES
@@ -82,25 +81,32 @@ class Detector:
 
     def detect_documents(self, documents: Iterable[Document]) -> Iterator[tuple[Document, Result]]:
         """As `detect_many`, with each document beside its result."""
-        for document, found in scan(self.engine, ((d, "" if d.problem else d.text) for d in map(_checked, documents))):
-            if self._is_close_call(found):
-                ((_, found),) = scan(self._exact_engine, [(None, document.text)])
-            yield document, self._judge(document, found)
+        for document, found, routed in self._read(self.engine, map(_checked, documents)):
+            if self.engine.coarse and routed and self._is_close_call(found, routed.logit):
+                ((_, found, routed),) = self._read(self._exact_engine, [document])
+            yield document, self._judge(document, found, routed)
+
+    def _read(self, engine: Engine, documents: Iterable[Document]) -> Iterator[tuple[Document, Scan, Routed | None]]:
+        scans = scan(engine, ((document, "" if document.problem else document.text) for document in documents))
+        while batch := list(islice(scans, engine.head_batch)):
+            routed = iter(self._head([found.state for _, found in batch if found.state is not None]))
+            for document, found in batch:
+                yield document, found, None if found.state is None else next(routed)
 
     @cached_property
     def _exact_engine(self) -> Engine:
         return open_engine(self.model, "cpu", exact=True)
 
-    def _is_close_call(self, found: Scan) -> bool:
+    def _is_close_call(self, found: Scan, logit: float) -> bool:
         """Whether int8 rounding could decide an accusation. Such a text is read again in float32."""
         words = found.prose.words
-        if not self.engine.coarse or found.state is None or not MIN_WORDS <= words <= _CLOSE_CALL_WORDS:
+        if not MIN_WORDS <= words <= _CLOSE_CALL_WORDS:
             return False
-        whole = self._head(found.state)[0] - self.thresholds.document(words)
+        whole = logit - self.thresholds.document(words)
         part = peak(found.token_logits) - self.thresholds.passage(words)
         return abs(whole) < self._margin or (whole < 0 and abs(part) < self._margin)
 
-    def _judge(self, document: Document, found: Scan) -> Result:
+    def _judge(self, document: Document, found: Scan, routed: Routed | None) -> Result:
         words = found.prose.words
         result = Result(id=document.id, verdict=Verdict.HUMAN, words=words, model=self.info)
         if document.problem:
@@ -108,13 +114,12 @@ class Detector:
         if found.prose.problem:
             return replace(result, verdict=Verdict.UNSUPPORTED_LANGUAGE, reason=found.prose.problem)
         logit = score = 0.0
-        if found.state is not None:
-            logit, weights = self._head(found.state)
+        if routed:
+            logit = routed.logit
             score = _sigmoid(self._slope * logit + self._intercept)
-            domains = self.model.config.head.domains
-            routing = {domains[i]: float(weights[i]) for i in np.argsort(-weights, kind="stable") if weights[i] > 0}
-            result = replace(result, score=score, routing=routing)
-        if found.state is None or words < MIN_WORDS:
+            ranked = sorted(zip(self.model.config.head.domains, routed.weights, strict=True), key=lambda pair: -pair[1])
+            result = replace(result, score=score, routing={domain: weight for domain, weight in ranked if weight > 0})
+        if not routed or words < MIN_WORDS:
             reason = f"A verdict needs at least {MIN_WORDS} words of prose, and this text has {words}."
             return replace(result, verdict=Verdict.TOO_SHORT, reason=reason)
         if passages := self._accused_passages(found, logit, score):

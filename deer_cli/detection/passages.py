@@ -37,7 +37,7 @@ def find_passages(scan: Scan, threshold: float | None = None) -> list[tuple[int,
 
 
 def _running_sums(values: NDArray[np.float32]) -> NDArray[np.float64]:
-    return np.pad(values.astype(np.float64).cumsum(), (1, 0))
+    return np.concatenate([[0.0], values]).cumsum()
 
 
 def _segment(evidence: list[float]) -> NDArray[np.int8]:

@@ -2,16 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from deer_cli.engines.base import Engine
-from deer_cli.text.prose import Prose, extract_prose
+from deer_cli.text.prepare import Prepared, prepare
+from deer_cli.text.prose import Prose
 from deer_cli.text.windows import Ids
 
 T = TypeVar("T")
+
+HELPERS_AFTER_CHARS = 1_500_000  # a smaller job is done before helpers would have started
 
 
 @dataclass(frozen=True)
@@ -24,18 +28,23 @@ class Scan:
 
 def scan(engine: Engine, documents: Iterable[tuple[T, str]]) -> Iterator[tuple[T, Scan]]:
     """Scan each text, lazily and in order. Its tag comes back with it."""
-    windower = engine.windower
-
-    def prepared() -> Iterator[tuple[tuple[T, Prose, Ids], list[Ids]]]:
-        for tag, text in documents:
-            prose = extract_prose(text)
-            ids, counts = windower.tokenize([sentence.text for sentence in prose.sentences])
-            yield (tag, prose, counts), windower.windows(ids) if prose.words else []
-
-    for (tag, prose, counts), windows in engine.encode(prepared()):
+    prepared = (((tag, text), text.windows) for tag, text in _prepare_all(engine, iter(documents)))
+    for (tag, (prose, counts, _)), windows in engine.encode(prepared):
         if windows:
             state = np.mean([window.state for window in windows], axis=0)
-            logits = np.concatenate([windower.unframe(window.token_logits) for window in windows])
+            logits = np.concatenate([engine.windower.unframe(window.token_logits) for window in windows])
             yield tag, Scan(prose, state, logits, counts)
         else:
             yield tag, Scan(prose, None, np.empty(0, np.float32), counts)
+
+
+def _prepare_all(engine: Engine, documents: Iterator[tuple[T, str]]) -> Iterator[tuple[T, Prepared]]:
+    chars = 0
+    for tag, text in documents:
+        if engine.helpers and chars >= HELPERS_AFTER_CHARS:
+            from deer_cli.text.helpers import prepare_in_helpers
+
+            yield from prepare_in_helpers(engine.windower, chain([(tag, text)], documents), engine.helpers)
+        else:
+            yield tag, prepare(engine.windower, text)
+            chars += len(text)

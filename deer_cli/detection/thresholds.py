@@ -4,6 +4,7 @@
 """
 
 import math
+from bisect import bisect_right
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -54,7 +55,7 @@ class Thresholds:
         """The logit above which a whole document is accused."""
         if not self.supported or words < self.shortest:
             return math.inf
-        return self.band_logits[int(np.searchsorted(self.band_starts, words, "right"))]
+        return self.band_logits[bisect_right(self.band_starts, words)]
 
     def passage(self, words: int) -> float:
         """The peak above which part of one is. It rises with length, since a book has more chances to peak."""

@@ -25,6 +25,8 @@ class Engine(ABC):
     name: str
     windower: Windower
     coarse = False  # whether its rounding can decide a close call
+    helpers = 0  # processes that it takes to prepare texts as fast as they are encoded
+    head_batch = 1  # documents that go through the experts together
     workers: int  # calls of `run` at a time
     job_tokens: int  # how many tokens to gather for one call
     jobs_ahead: int  # how far reading may run ahead of the results

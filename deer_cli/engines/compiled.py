@@ -4,7 +4,7 @@ import hashlib
 import platform
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,7 @@ from deer_cli.text.windows import Ids, Windower
 
 T = TypeVar("T")
 
-BUILD_VERSION = 2  # raise it when the exported graphs change
+BUILD_VERSION = 3  # raise it when the exported graphs change
 TOKENIZER = "tokenizer.json"
 # An engine's folder holds each graph that passed its check.
 INT8, FLOAT32, HEAD = "int8.onnx", "float32.onnx", "head.onnx"
@@ -44,6 +44,11 @@ class CompiledEngine(Engine):
         return [Encoded(state[0], token_logits[0]) for state, token_logits in outputs]
 
 
+class Routed(NamedTuple):
+    logit: float
+    weights: list[float]  # of each domain
+
+
 class CompiledHead:
     """The experts and the router. They are cheap, so they run on the CPU whatever runs the encoder."""
 
@@ -55,9 +60,11 @@ class CompiledHead:
 
         self.session = _open(f"head-{model.head_hash}", build, lambda folder: runtime.open_session(folder / HEAD))
 
-    def __call__(self, state: NDArray[np.float32]) -> tuple[float, NDArray[np.float32]]:
-        logit, weights = self.session.run(None, {"input": state[None]})
-        return float(logit[0]), weights[0]
+    def __call__(self, states: Sequence[NDArray[np.float32]]) -> list[Routed]:
+        if not states:
+            return []
+        logits, weights = self.session.run(None, {"input": np.stack(states)})
+        return list(map(Routed, logits.tolist(), weights.tolist()))
 
 
 def open_compiled(model: Model, *, exact: bool) -> CompiledEngine | None:

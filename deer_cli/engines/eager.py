@@ -1,16 +1,19 @@
 """The torch model as an engine: half precision on a GPU, and the float32 reference anywhere."""
 
+import multiprocessing
 from collections.abc import Sequence
 
 import torch
 
 from deer_cli.engines.base import Encoded, Engine
+from deer_cli.engines.devices import cpu_cores
 from deer_cli.engines.modules import load_encoder
 from deer_cli.errors import DeerError
 from deer_cli.store.folder import Model
 from deer_cli.text.windows import Ids, Windower, pad
 
 BATCH_TOKENS = 32_768
+_MAX_HELPERS = 8  # more would wait on the main process
 
 
 class TorchEngine(Engine):
@@ -21,6 +24,10 @@ class TorchEngine(Engine):
     def __init__(self, model: Model, device: str, dtype: torch.dtype) -> None:
         self.model, self.device = model, device
         self.batch_tokens = BATCH_TOKENS
+        if device != "cpu":
+            self.head_batch = 64
+            if not multiprocessing.current_process().daemon:  # a daemon may start no processes
+                self.helpers = min(_MAX_HELPERS, cpu_cores() - 1)
         self._load(dtype)
         self.windower = Windower(self.encoder.tokenizer.backend_tokenizer, model.config.encoder.window)
 

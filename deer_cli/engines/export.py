@@ -3,6 +3,7 @@
 import logging
 import warnings
 from collections.abc import Sequence
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -27,11 +28,11 @@ _PROBE = Path(__file__).with_name("probe.txt")  # model-written paragraphs in ma
 
 def export_head(model: Model, folder: Path) -> None:
     folder.mkdir()
-    _export(load_head(model), torch.zeros(1, model.config.head.hidden), folder / HEAD)
+    _export(load_head(model), torch.zeros(2, model.config.head.hidden), folder / HEAD, free_axis=0)
 
 
 def export_encoder(model: Model, folder: Path) -> None:
-    """Write each graph that agrees with torch. int8 sums saturate on processors without VNNI."""
+    """Write each graph that agrees with torch."""
     folder.mkdir()
     encoder = load_encoder(model, attention="eager")
     tokenizer = encoder.tokenizer.backend_tokenizer
@@ -42,23 +43,29 @@ def export_encoder(model: Model, folder: Path) -> None:
     samples, checks = (_windows(windower, paragraphs[start::2]) for start in (0, 1))
     expected = np.concatenate([encoder(torch.from_numpy(window)[None])[0] for window in checks])
 
-    for graph in (folder / FLOAT32, folder / INT8):
+    def attempt(graph: Path, largest_weight: int | None = None) -> str | None:
+        """Write a graph, or say what was wrong with it."""
         try:
-            if graph.name == INT8:
-                quantize(encoder, samples)
-            _export(encoder, torch.from_numpy(samples[0])[None], graph, any_length=True)
+            module = encoder
+            if largest_weight:  # the copy shares the float weights, and gets int8 layers of its own
+                module = deepcopy(encoder, {id(weight): weight for weight in encoder.parameters()})
+                quantize(module, samples, largest_weight)
+            _export(module, torch.from_numpy(samples[0])[None], graph, free_axis=1)
             actual = np.stack([encoded.state for encoded in CompiledEngine(graph, encoder.config.window).run(checks)])
             if (error := _relative_error(actual, expected)) <= TOLERANCE[graph.name]:
-                continue
+                return None
             fault = f"its states are off by {error:.0%}"
         except (OSError, MemoryError):  # no fault of the model's, so not worth remembering
             raise
         except Exception as failure:
             fault = first_line(failure)
-        log.warning("The %s engine fails its check here (%s), so a slower one is used.", graph.stem, fault)
         for file in folder.glob(f"{graph.name}*"):
             file.unlink()
-        break
+        return f"The {graph.stem} engine fails its check here ({fault}), so a slower one is used."
+
+    # Without VNNI, two products of bytes are summed in 16 bits and can saturate. With weights up to 64 they cannot.
+    if fault := attempt(folder / FLOAT32) or (attempt(folder / INT8, 127) and attempt(folder / INT8, 64)):
+        log.warning("%s", fault)
 
 
 def _windows(windower: Windower, paragraphs: Sequence[str]) -> list[Ids]:
@@ -71,7 +78,7 @@ def _relative_error(actual: NDArray[np.float32], expected: NDArray[np.float32]) 
     return float(np.linalg.norm(actual - expected) / (np.linalg.norm(expected - expected.mean(0)) + 1e-9))
 
 
-def _export(module: nn.Module, example: Tensor, graph: Path, *, any_length: bool = False) -> None:
+def _export(module: nn.Module, example: Tensor, graph: Path, *, free_axis: int) -> None:
     for name in ("torch.onnx", "torch.export", "onnxscript", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     with warnings.catch_warnings(action="ignore"):
@@ -80,7 +87,7 @@ def _export(module: nn.Module, example: Tensor, graph: Path, *, any_length: bool
             (example,),
             graph,
             input_names=["input"],
-            dynamic_shapes=({1: torch.export.Dim.DYNAMIC},) if any_length else None,
+            dynamic_shapes=({free_axis: torch.export.Dim.DYNAMIC},),
             opset_version=20,
             external_data=True,  # mapped into memory, so only the embeddings that a text uses are ever read
             verbose=False,

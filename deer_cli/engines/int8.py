@@ -21,7 +21,7 @@ _SMOOTHING = 0.7  # 0 leaves the channels' sizes in the activations, 1 moves the
 class Int8Linear(nn.Module):
     """Has meaning only in an exported graph: torch itself does not compute the kernel."""
 
-    def __init__(self, linear: nn.Linear, inputs: Tensor) -> None:
+    def __init__(self, linear: nn.Linear, inputs: Tensor, largest: int) -> None:
         """`inputs` is a `[N, in]` sample of what the layer receives."""
         super().__init__()
         self.per_token = linear.in_features > linear.out_features
@@ -29,7 +29,7 @@ class Int8Linear(nn.Module):
         peaks = (inputs - center).abs().amax(0)
         spread = peaks.clamp(min=peaks.median().item() + 1e-6) ** _SMOOTHING
         weight = linear.weight * spread  # [out, in]
-        scale = weight.abs().amax(1).clamp(min=1e-12) / 127
+        scale = weight.abs().amax(1).clamp(min=1e-12) / largest
         rounded = (weight / scale[:, None]).round()
         self.center, self.shrink, self.scale = nn.Buffer(center), nn.Buffer(1 / spread), nn.Buffer(scale)
         self.weight = nn.Buffer(rounded.to(torch.int8).T.contiguous())
@@ -53,8 +53,8 @@ class Int8Linear(nn.Module):
 
 
 @torch.no_grad()
-def quantize(encoder: Encoder, samples: Sequence[Ids]) -> None:
-    """Replace the linear layers in place, with channel sizes measured on `samples`."""
+def quantize(encoder: Encoder, samples: Sequence[Ids], largest: int) -> None:
+    """Replace the linear layers in place, with channel sizes measured on `samples` and weights up to `largest`."""
     layers = {name: module for name, module in encoder.backbone.named_modules() if isinstance(module, nn.Linear)}
     seen: dict[str, list[Tensor]] = defaultdict(list)
 
@@ -66,4 +66,4 @@ def quantize(encoder: Encoder, samples: Sequence[Ids]) -> None:
     for window in samples:
         encoder(torch.from_numpy(window)[None])
     for name, inputs in seen.items():
-        encoder.backbone.set_submodule(name, Int8Linear(layers[name], torch.cat(inputs)))
+        encoder.backbone.set_submodule(name, Int8Linear(layers[name], torch.cat(inputs), largest))

@@ -3,7 +3,6 @@
 import csv
 import json
 from collections.abc import Iterable
-from dataclasses import asdict
 from typing import TextIO
 
 from deer_cli.detection.result import Result
@@ -14,13 +13,13 @@ _CSV_HEADER = ("id", "verdict", "score", "words", "machine_share", "spans", "rou
 
 def write_jsonl(results: Iterable[Result], stream: TextIO) -> None:
     for result in results:
-        stream.write(json.dumps(asdict(result)) + "\n")
+        stream.write(json.dumps(result, default=vars) + "\n")
 
 
 def write_json(results: Iterable[Result], stream: TextIO) -> None:
     stream.write("[")
     for index, result in enumerate(results):
-        stream.write(("," if index else "") + "\n" + json.dumps(asdict(result)))
+        stream.write(("," if index else "") + "\n" + json.dumps(result, default=vars))
     stream.write("\n]\n")
 
 

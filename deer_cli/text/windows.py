@@ -22,7 +22,7 @@ class Windower:
         tokenizer.no_truncation()
         tokenizer.no_padding()
         tokenizer.encode_special_tokens = True  # "</s>" in a user's text is text
-        self.tokenizer = tokenizer
+        self.tokenizer, self.size = tokenizer, size
         probe = tokenizer.post_process(body := tokenizer.encode("a", add_special_tokens=False))
         first = probe.special_tokens_mask.index(0)
         self.prefix = np.array(probe.ids[:first], dtype=np.int64)

@@ -58,7 +58,7 @@ def run(*command: object, env: dict[str, str] = OFFLINE, repeats: int = 1) -> Ru
 
 
 def deer(*args: object, **options: object) -> Run:
-    return run(Path(sys.executable).with_name("deer"), *args, **options)
+    return run(sys.executable, "-m", "deer_cli", *args, **options)
 
 
 def count_words(table: Path) -> int:

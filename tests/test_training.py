@@ -10,7 +10,7 @@ import torch
 from deer_cli.engines.compiled import CompiledEngine
 from deer_cli.inputs.labelled import read_labelled
 from deer_cli.inputs.rows import Row
-from deer_cli.store.folder import CALIBRATION, FITTED, HEAD, Model
+from deer_cli.store.folder import ADAPTERS, CALIBRATION, FITTED, HEAD, Model
 from deer_cli.training import stage1 as stage1_module
 from deer_cli.training.batches import Crops, opening
 from deer_cli.training.calibration import stored_rows
@@ -100,9 +100,12 @@ def test_speech_crops_hold_only_what_is_quoted(trainer):
     assert all("tales" in text and "news" not in text for text in texts)
 
 
-def test_init_carries_on_from_a_model(train_args, model, lab, tmp_path):
+def test_init_carries_on_from_a_model(train_args, model, tmp_path):
     deer(*train_args, "--init", model, "--max-steps", 1, "--seed", 1, "-o", tmp_path / "m")
-    assert evaluate(tmp_path / "m", lab / "test.jsonl")["accuracy"] > 0.95
+    for file in (ADAPTERS, HEAD):
+        before, after = (Model.open(path).arrays(file) for path in (model, tmp_path / "m"))
+        for name, array in after.items():  # Adam's first step moves a weight by the learning rate
+            np.testing.assert_allclose(array, before[name], atol=0.011)
     old, new = (set(Model.open(path).arrays(FITTED)["experts"]) for path in (model, tmp_path / "m"))
     assert old < new
     assert "--init needs" in refusal(

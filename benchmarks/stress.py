@@ -12,9 +12,9 @@ from statistics import fmean
 import typer
 
 from deer_cli import Detector, Result
+from deer_cli.evaluation.perturbations import Perturbation
 from deer_cli.inputs.labelled import read_labelled
 from deer_cli.inputs.rows import Row
-from deer_cli.training.noise import perturb, typo
 
 
 def join_texts(rows: list[Row], words: int, rng: Random) -> list[list[Row]]:
@@ -50,7 +50,7 @@ def main(data: list[Path], model: str = "default", documents: int = 100) -> None
 
     clean = [row.text for row in rng.sample(machines, 4 * documents)]
     print("Machine texts:", accused(detector.detect_many(clean)))
-    mistyped = (" ".join(perturb(text.split(), [typo], 0.05, rng)) for text in clean)
+    mistyped = (Perturbation.typos.apply(text, 0.05, seed=0) for text in clean)
     print("The same with typos in 5% of words:", accused(detector.detect_many(mistyped)))
 
     long = join_texts(humans, 5000, rng)[:documents]

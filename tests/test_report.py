@@ -1,14 +1,11 @@
 """The HTML report, in a real browser."""
 
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
 
 from tests import toys
+from tests.browser import MARKUP, browse
 from tests.conftest import deer, refusal
 
-MARKUP = '</div><script>document.title = "run"</script><img src="x.png">'
 HUMAN, MACHINE = toys.text("human", words=900), toys.text("machine", words=200)
 
 
@@ -29,17 +26,8 @@ def report(model, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def page(report):
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs Chromium")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
-        page, requests, errors = browser.new_page(), [], []
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: errors.append(message.text))
-        page.goto(report.as_uri())
+    with browse(report) as page:
         yield page
-        assert (requests, errors) == ([report.as_uri()], [])
-        browser.close()
 
 
 def column(page, number):

@@ -35,12 +35,12 @@ def is_earlier_output(file: Path, output: Path | None) -> bool:
         return bool(_RESULTS.match(stream.read(1 << 16)))
 
 
-def check_destination(path: Path, inputs: Iterable[Path]) -> None:
+def check_destination(path: Path, inputs: Iterable[Path], option: str = "-o") -> None:
     if path.is_dir():
-        raise UsageError(f"{path} is a folder; give -o a file name.")
+        raise UsageError(f"{path} is a folder; give {option} a file name.")
     written = [file for file in (path, partial_path(path)) if file.is_file()]
     if any(file.exists() and file.samefile(target) for file in inputs for target in written):
-        raise UsageError(f"{path} is also an input, and would be overwritten; give -o another file.")
+        raise UsageError(f"{path} is also an input, and would be overwritten; give {option} another file.")
 
 
 @contextmanager

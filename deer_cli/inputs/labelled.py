@@ -78,6 +78,11 @@ def read_labelled(
     return rows
 
 
+def labelled_documents(paths: Sequence[Path]) -> Iterator[Path]:
+    """The files that a `human/` or `machine/` folder labels."""
+    return (file for path in paths if path.is_dir() for file in walk(path) if _class_folder(file, path))
+
+
 def _class_folder(file: Path, root: Path) -> Path | None:
     """The nearest folder named for a class between `file` and `root`."""
     return next((p for p in file.parents if p.is_relative_to(root) and p.name.lower() in _WORDS), None)

@@ -47,10 +47,10 @@ def _print(heading: str, sections: Sequence[Section], caption: str | None = None
         table.add_column(_HEADINGS[name], justify="right", no_wrap=True, min_width=6)
     for section in sections:
         for title, metrics in section.items():
-            table.add_row(Text(printable(title)), *(_cell(name, metrics[name]) for name in columns))
+            table.add_row(Text(printable(title)), *(cell(name, metrics[name]) for name in columns))
         table.add_section()
     Console().print(table)
 
 
-def _cell(name: str, value: float | None) -> str:
+def cell(name: str, value: float | None) -> str:
     return "-" if value is None else format(value, {"n": ",", "auroc": ".4f", "fpr": ".2%"}.get(name, ".1%"))

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deer_cli.inputs.rows import Row
+from deer_cli.text.noise import add_noise
 from deer_cli.text.normalize import split_sentences
 from deer_cli.text.windows import Ids, Windower
-from deer_cli.training.noise import add_noise
 from deer_cli.training.recipe import Recipe
 from deer_cli.training.sampler import PairSampler
 

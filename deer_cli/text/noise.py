@@ -1,4 +1,4 @@
-"""Slips of the pen, given to both classes alike so that neither a typo nor clean prose is evidence."""
+"""Slips of the pen, which training gives to both classes alike so that neither a typo nor clean prose is evidence."""
 
 import string
 from collections.abc import Callable, Sequence

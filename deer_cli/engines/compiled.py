@@ -3,6 +3,7 @@
 import hashlib
 import platform
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -37,7 +38,7 @@ class CompiledEngine(Engine):
         self.workers = cpu_cores()
         self.jobs_ahead = 8 * self.workers
         self.session = runtime.open_session(graph)
-        self.windower = Windower(Tokenizer.from_file(str(graph.with_name(TOKENIZER))), window)
+        self.windower = _load_windower(graph.with_name(TOKENIZER), window)
 
     def run(self, windows: Sequence[Ids]) -> list[Encoded]:
         outputs = (self.session.run(None, {"input": window[None]}) for window in windows)
@@ -82,6 +83,11 @@ def open_compiled(model: Model, *, exact: bool) -> CompiledEngine | None:
         return CompiledEngine(graphs[0], model.config.encoder.window) if graphs else None
 
     return _open(f"encoder-{model.encoder_hash}", build, load)
+
+
+@lru_cache(maxsize=1)  # a model's two engines share it
+def _load_windower(tokenizer: Path, window: int) -> Windower:
+    return Windower(Tokenizer.from_file(str(tokenizer)), window)
 
 
 def _open(name: str, build: Callable[[Path], None], load: Callable[[Path], T]) -> T:

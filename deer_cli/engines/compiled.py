@@ -3,6 +3,7 @@
 import hashlib
 import platform
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -37,8 +38,10 @@ class CompiledEngine(Engine):
         self.coarse = graph.name == INT8
         self.workers = cpu_cores()
         self.jobs_ahead = 8 * self.workers
-        self.session = runtime.open_session(graph)
-        self.windower = _load_windower(graph.with_name(TOKENIZER), window)
+        with ThreadPoolExecutor(1) as pool:  # the two take about as long, and the session does not hold the GIL
+            session = pool.submit(runtime.open_session, graph)
+            self.windower = _load_windower(graph.with_name(TOKENIZER), window)
+        self.session = session.result()
 
     def run(self, windows: Sequence[Ids]) -> list[Encoded]:
         outputs = (self.session.run(None, {"input": window[None]}) for window in windows)

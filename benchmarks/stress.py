@@ -11,7 +11,7 @@ from statistics import fmean
 
 import typer
 
-from deer_cli import Detector, Result
+from deer_cli import Detector, Result, Verdict
 from deer_cli.evaluation.perturbations import Perturbation
 from deer_cli.inputs.labelled import read_labelled
 from deer_cli.inputs.rows import Row
@@ -56,16 +56,21 @@ def main(data: list[Path], model: str = "default", documents: int = 100) -> None
     long = join_texts(humans, 5000, rng)[:documents]
     print("Human documents of 5,000 words:", accused(detector.detect_many(map(paragraphs, long))))
 
-    overlaps = []
-    hosts = join_texts(humans, 1500, rng)[:documents]
-    for parts in hosts:
-        donor = rng.choice([row for row in machines if row.domain == parts[0].domain and len(row.text.split()) >= 200])
-        passage, cut = " ".join(donor.text.split()[:200]), rng.randrange(len(parts) + 1)
-        before = paragraphs(parts[:cut])
-        result = detector.detect(f"{before}{passage}\n\n{paragraphs(parts[cut:])}")
-        overlaps.append(overlap(result, len(before), len(before) + len(passage)))
-    found = [value for value in overlaps if value]
-    print(f"200 machine words in 1,500 human: {len(found)} of {len(hosts)} found, overlap {fmean(found or [0]):.2f}")
+    donors = [row for row in machines if len(row.text.split()) >= 200]
+    for machine_words, human_words, count in ((200, 1500, documents), (2000, 8000, documents // 5)):
+        overlaps, uncertain = [], 0
+        for parts in join_texts(humans, human_words, rng)[:count]:
+            chosen = rng.choices([row for row in donors if row.domain == parts[0].domain], k=machine_words // 200)
+            passage, cut = " ".join(paragraphs(chosen).split()[:machine_words]), rng.randrange(len(parts) + 1)
+            before = paragraphs(parts[:cut])
+            result = detector.detect(f"{before}{passage}\n\n{paragraphs(parts[cut:])}")
+            overlaps.append(overlap(result, len(before), len(before) + len(passage)))
+            uncertain += result.verdict == Verdict.UNCERTAIN
+        found = [value for value in overlaps if value]
+        print(
+            f"{machine_words:,} machine words in {human_words:,} human: {len(found)} of {len(overlaps)} found,",
+            f"with overlap {fmean(found or [0]):.2f}, and {uncertain} uncertain",
+        )
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -53,6 +54,11 @@ def test_a_long_text_is_read_to_its_end(model):
     assert span.start == pytest.approx(len(human) + 2, abs=len(machine) / 4)
     assert span.end == len(human) + 2 + len(machine)
     assert detector.detect(human).verdict == "human"
+
+    detector.thresholds = replace(detector.thresholds, peak_slope=100.0, typical_words=10.0)  # as for a far longer text
+    result = detector.detect(f"{human}\n\n{machine}")
+    assert (result.verdict, result.spans) == ("uncertain", ())
+    assert "A passage" in result.reason
 
 
 def test_the_terminal_shows_verdict_score_and_experts_without_colour_in_a_pipe(essay):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deer_cli.detection.passages import find_passages, peak
+from deer_cli.detection.passages import find_passages, peak, weigh_parts
 from deer_cli.detection.scan import Scan
 from deer_cli.detection.thresholds import fit_thresholds, lowest_rate
 from deer_cli.errors import UsageError
@@ -38,7 +38,35 @@ def test_the_rate_holds_on_new_text_in_every_band_and_domain():
 def test_a_book_is_no_likelier_to_be_accused_of_a_passage():
     books = np.random.default_rng(1).gumbel(np.log(100_000 / 150), size=20_000)
     rates = [(books > fit_thresholds(humans(6000, seed)).passage(100_000)).mean() for seed in range(10)]
-    assert np.mean(rates) < 0.002
+    assert np.mean(rates) < 0.004
+
+
+@pytest.mark.parametrize("alike", [0, 0.5, 1])
+def test_the_rate_holds_for_books_whose_pages_are_alike(alike):
+    """A share `alike` of the pages peak together, as one writer's do."""
+    rng, words, accused = np.random.default_rng(2), 20_000, []
+    for seed in range(10):
+        thresholds = fit_thresholds(humans(6000, seed), 0.05)
+        pages = int(words / thresholds.typical_words)
+        for _ in range(200):
+            peaks = rng.gumbel(np.log(thresholds.typical_words / 150), size=pages)
+            peaks[rng.random(pages) < alike] = peaks[0]
+            logits = np.full((pages, 1000), -9, np.float32)
+            logits[:, 420:580] = peaks[:, None]
+            accused.append(weigh_parts(logits.ravel(), words, thresholds).excess > 0)
+    assert 0 < np.mean(accused) <= 0.05
+
+
+def test_a_chapter_of_a_book_is_accused_where_one_paragraph_is_not():
+    thresholds, words = fit_thresholds(humans(6000)), 100_000
+
+    def weigh(machine_words):
+        logits = np.full(words, -5, np.float32)
+        logits[5000 : 5000 + machine_words] = thresholds.passage(words / 10)
+        return weigh_parts(logits, words, thresholds)
+
+    assert weigh(200).excess < 0 < weigh(10_000).excess
+    assert thresholds.peak_logit < weigh(10_000).threshold < thresholds.passage(words / 10)
 
 
 @given(st.integers(200, 3000), st.integers(0, 99), st.floats(0.005, 0.1))

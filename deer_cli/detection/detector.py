@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
-from deer_cli.detection.passages import find_passages, peak
+from deer_cli.detection.passages import find_passages, peak, weigh_parts
 from deer_cli.detection.result import ModelInfo, Result, Span, Verdict
 from deer_cli.detection.scan import Scan, scan
 from deer_cli.detection.thresholds import MAX_RATE, MIN_WORDS, fit_thresholds, lowest_rate
@@ -103,7 +103,7 @@ class Detector:
         if not MIN_WORDS <= words <= _CLOSE_CALL_WORDS:
             return False
         whole = logit - self.thresholds.document(words)
-        part = peak(found.token_logits) - self.thresholds.passage(words)
+        part = weigh_parts(found.token_logits, words, self.thresholds).excess
         return abs(whole) < self._margin or (whole < 0 and abs(part) < self._margin)
 
     def _judge(self, document: Document, found: Scan, routed: Routed | None) -> Result:
@@ -126,6 +126,9 @@ class Detector:
             return _accuse(result, passages, logit > self.thresholds.document(words))
         if score > 0.5:
             return replace(result, verdict=Verdict.UNCERTAIN, reason=self._why_uncertain(words))
+        if self.model.config.encoder.passages and peak(found.token_logits) > self.thresholds.peak_logit:
+            reason = "A passage leans machine, but a human text of this length can hold one by chance."
+            return replace(result, verdict=Verdict.UNCERTAIN, reason=reason)
         return result
 
     def _accused_passages(self, found: Scan, logit: float, score: float) -> list[_Passage]:
@@ -135,8 +138,8 @@ class Detector:
             runs = find_passages(found) if located else []
             if not runs:
                 return [_Passage(Span(sentences[0].start, sentences[-1].end, score), words)]
-        elif located and peak(found.token_logits) > self.thresholds.passage(words):
-            runs = find_passages(found, self.thresholds.passage(words))
+        elif located and (evidence := weigh_parts(found.token_logits, words, self.thresholds)).excess > 0:
+            runs = find_passages(found, evidence.threshold)
         else:
             return []
         return [

@@ -1,12 +1,21 @@
 """Find machine-written passages from the token head's logits."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from deer_cli.detection.scan import Scan
+from deer_cli.detection.thresholds import Thresholds
 
 STRETCH = 160  # tokens; the least evidence on which part of a document can be accused
 _SWITCH_COST = 60.0  # in summed token logits: about one clear sentence
+
+
+class Evidence(NamedTuple):
+    excess: float  # past the threshold; parts of the text are accused if it is positive
+    threshold: float  # what an accused part must exceed
 
 
 def stretch_means(token_logits: NDArray[np.float32]) -> NDArray[np.float64]:
@@ -18,6 +27,21 @@ def stretch_means(token_logits: NDArray[np.float32]) -> NDArray[np.float64]:
 def peak(token_logits: NDArray[np.float32]) -> float:
     """The most machine-like stretch's logit, or NaN for a text too short to have parts."""
     return float(stretch_means(token_logits).max()) if len(token_logits) >= 1.5 * STRETCH else np.nan
+
+
+def weigh_parts(token_logits: NDArray[np.float32], words: int, thresholds: Thresholds) -> Evidence:
+    """Cut the text into blocks of the calibration texts' length, and test their peaks together (Simes's test).
+
+    If k blocks reach a level, it need only be past the threshold of a text k times shorter. So a book is not accused
+    of one odd paragraph, and is accused of a chapter.
+    """
+    if math.isnan(peak(token_logits)):
+        return Evidence(-math.inf, math.inf)
+    means = stretch_means(token_logits)
+    count = max(1, min(int(words / thresholds.typical_words), len(means) // STRETCH))
+    peaks = np.sort([block.max() for block in np.array_split(means, count)])[::-1]
+    limits = np.array([thresholds.passage(words / k) for k in range(1, count + 1)])
+    return Evidence(float((peaks - limits).max()), float(limits[peaks > limits].min(initial=math.inf)))
 
 
 def find_passages(scan: Scan, threshold: float | None = None) -> list[tuple[int, int, float]]:

@@ -19,7 +19,8 @@ MIN_WORDS = 50
 
 _BAND_STARTS = (100, 200, 400)  # words
 _CONFIDENCE = 0.8  # that the true rate over all texts is within its bound
-_PASSAGE_SHARE = 0.2  # of the rate, at most; the rest goes to whole documents
+_PASSAGE_SHARE = 0.2  # of the rate, for a text of typical length; the rest goes to whole documents
+_LONG_PASSAGE_SHARE = 0.8  # a long text's mean is steady, and its chances to peak are many
 _TAIL = 0.03  # share of the peaks from which their tail's slope is read
 
 Floats = NDArray[np.floating]
@@ -57,9 +58,10 @@ class Thresholds:
             return math.inf
         return self.band_logits[bisect_right(self.band_starts, words)]
 
-    def passage(self, words: int) -> float:
+    def passage(self, words: float) -> float:
         """The peak above which part of one is. It rises with length, since a book has more chances to peak."""
-        return self.peak_logit + self.peak_slope * math.log(max(1.0, words / self.typical_words))
+        chances = words / self.typical_words * _PASSAGE_SHARE / _LONG_PASSAGE_SHARE
+        return self.peak_logit + self.peak_slope * math.log(max(1.0, chances))
 
 
 def fit_thresholds(calibration: Arrays, rate: float | None = None) -> Thresholds:
@@ -80,7 +82,7 @@ def fit_thresholds(calibration: Arrays, rate: float | None = None) -> Thresholds
     shortest = max(MIN_WORDS, int(np.sort(words)[len(words) // 20]) // 2)
     passages = Thresholds(rate, len(logits), shortest, (), (), *_peak_bound(peaks, words, rate * _PASSAGE_SHARE))
     # A text that is accused of a passage uses up its band's and its domain's allowance like any other.
-    logits = np.where(peaks >= [passages.passage(count) for count in words.tolist()], logits.max(), logits)
+    logits = np.where(peaks > [passages.passage(count) for count in words.tolist()], logits.max(), logits)
 
     starts = _band_starts(words, enough=1 / rate)
     bands = np.searchsorted(starts, words, "right")

@@ -33,7 +33,7 @@ class _Worker:
 
     def __call__(self, batch: Any) -> Any:
         ids, texts = (batch[name].to_pylist() for name in self.columns)
-        results = self.detector.detect_many(map(Document, map(str, ids), texts))
+        results = self.detector.detect_many(map(Document, map(str, ids), texts, strict=True))
         return pa.Table.from_pylist([asdict(result) for result in results], _RESULT)
 
 

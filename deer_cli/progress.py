@@ -4,9 +4,6 @@ import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
-
-T = TypeVar("T")
 
 log = logging.getLogger("deer")
 
@@ -26,7 +23,7 @@ def bar(description: str, total: float | None, *, show: bool = True) -> Iterator
         yield lambda done: progress.update(task, completed=done)
 
 
-def track(items: Iterable[T], description: str, total: int | None, *, show: bool = True) -> Iterator[T]:
+def track[T](items: Iterable[T], description: str, total: int | None, *, show: bool = True) -> Iterator[T]:
     with bar(description, total, show=show) as update:
         for done, item in enumerate(items, 1):
             update(done)

@@ -116,7 +116,8 @@ def test_a_killed_build_and_two_first_runs_leave_a_sound_cache(model, detector, 
         killed.kill()
     outputs = [process.communicate() for process in [start(*args), start(*args)]]
     assert [json.loads(out)["score"] for out, _ in outputs] == [detector.detect(essay.read_text()).score] * 2
-    assert sum("Compiling" in notes for _, notes in outputs) == 1
+    (note,) = "".join(notes for _, notes in outputs).splitlines()
+    assert note.startswith("Compiling")
     assert not list(empty_cache.glob("*.partial"))
 
 

@@ -42,7 +42,7 @@ class _Group(TyperGroup):
             sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
         try:
             return super().invoke(ctx)
-        except (typer.Exit, typer.Abort, typer.TyperException):
+        except typer.Exit, typer.Abort, typer.TyperException:
             raise
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again at exit
@@ -110,7 +110,13 @@ for _name, _command in _COMMANDS.items():
 app.add_typer(models)
 
 
+def _skip_last_collection() -> None:
+    """It is slow, and frees nothing that exiting does not. But without it torch's extensions report leaks."""
+    if "torch" not in sys.modules:
+        gc.freeze()
+
+
 def main() -> None:
     gc.set_threshold(50_000)  # imports make many objects and no garbage
-    atexit.register(gc.freeze)  # the last garbage collection frees nothing that exiting does not, and is slow
+    atexit.register(_skip_last_collection)
     app(prog_name="deer")

@@ -85,7 +85,7 @@ def calibrate(
     log.info("Wrote %s.", output)
 
 
-def _prepare(model: str | None, device: str, output: Path, overwrite: bool) -> tuple["Model", str]:
+def _prepare(model: str | None, device: str, output: Path, overwrite: bool) -> tuple[Model, str]:
     from deer_cli.engines.devices import resolve_device
     from deer_cli.store.folder import check_output
     from deer_cli.store.resolve import resolve_model

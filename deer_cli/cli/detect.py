@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 FAILED, MATCHED = 1, 3  # exit statuses
 _ERRORS_SHOWN = 100  # each is in the results too
 
-Judged = Iterable[tuple["Document", Result]]
+type Judged = Iterable[tuple[Document, Result]]
 
 
 class Format(StrEnum):
@@ -136,7 +136,7 @@ def _fingerprint(files: Iterable[Path]) -> str:
     return hashlib.sha256(" ".join(digests).encode()).hexdigest()
 
 
-def _watch(judged: Judged, tally: Counter[Verdict]) -> Iterator[tuple["Document", Result]]:
+def _watch(judged: Judged, tally: Counter[Verdict]) -> Iterator[tuple[Document, Result]]:
     for document, result in judged:
         tally[result.verdict] += 1
         if result.verdict == Verdict.ERROR and tally[Verdict.ERROR] <= _ERRORS_SHOWN:
@@ -146,7 +146,7 @@ def _watch(judged: Judged, tally: Counter[Verdict]) -> Iterator[tuple["Document"
         log.error("%d inputs in all could not be read. The results name each.", tally[Verdict.ERROR])
 
 
-def _write(judged: Judged, stream: TextIO, form: Format, detector: "Detector", *, explain: bool, header: bool) -> None:
+def _write(judged: Judged, stream: TextIO, form: Format, detector: Detector, *, explain: bool, header: bool) -> None:
     from deer_cli.reports import data
 
     results = (result for _, result in judged)

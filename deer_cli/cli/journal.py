@@ -118,7 +118,7 @@ class Journal:
     def _read_record(self) -> _Record | None:
         try:
             return msgspec.json.decode(self.record_path.read_bytes(), type=_Record)
-        except (FileNotFoundError, msgspec.DecodeError):
+        except FileNotFoundError, msgspec.DecodeError:
             return None
 
     def _absorb(self, document: Document) -> None:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
+from itertools import batched
 from typing import NamedTuple
 
 from deer_cli.detection.passages import find_passages, peak, weigh_parts
@@ -61,7 +61,7 @@ class Detector:
         device: str | None = None,
         fpr: float | None = None,
         exact: bool = False,
-    ) -> "Detector":
+    ) -> Detector:
         """Open a model by name, folder or URL; by default `DEER_MODEL`, else the shipped one.
 
         `fpr` is the share of human documents that may be accused, 0.005 by default. `exact` computes in float32,
@@ -88,7 +88,7 @@ class Detector:
 
     def _read(self, engine: Engine, documents: Iterable[Document]) -> Iterator[tuple[Document, Scan, Routed | None]]:
         scans = scan(engine, ((document, "" if document.problem else document.text) for document in documents))
-        while batch := list(islice(scans, engine.head_batch)):
+        for batch in batched(scans, engine.head_batch, strict=False):
             routed = iter(self._head([found.state for _, found in batch if found.state is not None]))
             for document, found in batch:
                 yield document, found, None if found.state is None else next(routed)

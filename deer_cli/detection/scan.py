@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +11,6 @@ from deer_cli.engines.base import Engine
 from deer_cli.text.prepare import Prepared, prepare
 from deer_cli.text.prose import Prose
 from deer_cli.text.windows import Ids
-
-T = TypeVar("T")
 
 HELPERS_AFTER_CHARS = 1_500_000  # a smaller job is done before helpers would have started
 
@@ -26,7 +23,7 @@ class Scan:
     sentence_tokens: Ids  # how many of those tokens each sentence has
 
 
-def scan(engine: Engine, documents: Iterable[tuple[T, str]]) -> Iterator[tuple[T, Scan]]:
+def scan[T](engine: Engine, documents: Iterable[tuple[T, str]]) -> Iterator[tuple[T, Scan]]:
     """Scan each text, lazily and in order. Its tag comes back with it."""
     prepared = (((tag, text), text.windows) for tag, text in _prepare_all(engine, iter(documents)))
     for (tag, (prose, counts, _)), windows in engine.encode(prepared):
@@ -38,7 +35,7 @@ def scan(engine: Engine, documents: Iterable[tuple[T, str]]) -> Iterator[tuple[T
             yield tag, Scan(prose, None, np.empty(0, np.float32), counts)
 
 
-def _prepare_all(engine: Engine, documents: Iterator[tuple[T, str]]) -> Iterator[tuple[T, Prepared]]:
+def _prepare_all[T](engine: Engine, documents: Iterator[tuple[T, str]]) -> Iterator[tuple[T, Prepared]]:
     chars = 0
     for tag, text in documents:
         if engine.helpers and chars >= HELPERS_AFTER_CHARS:

@@ -23,7 +23,7 @@ _PASSAGE_SHARE = 0.2  # of the rate, for a text of typical length; the rest goes
 _LONG_PASSAGE_SHARE = 0.8  # a long text's mean is steady, and its chances to peak are many
 _TAIL = 0.03  # share of the peaks from which their tail's slope is read
 
-Floats = NDArray[np.floating]
+type Floats = NDArray[np.floating]
 
 
 def lowest_rate(humans: int) -> float:

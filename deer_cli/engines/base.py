@@ -4,14 +4,12 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from deer_cli.text.windows import Ids, Windower
-
-T = TypeVar("T")
 
 _MAX_WAITING_DOCUMENTS = 4096
 
@@ -34,7 +32,7 @@ class Engine(ABC):
     @abstractmethod
     def run(self, windows: Sequence[Ids]) -> list[Encoded]: ...
 
-    def encode(self, documents: Iterable[tuple[T, list[Ids]]]) -> Iterator[tuple[T, list[Encoded]]]:
+    def encode[T](self, documents: Iterable[tuple[T, list[Ids]]]) -> Iterator[tuple[T, list[Encoded]]]:
         """Encode each document's windows. Lazy, in order, and with a bounded look-ahead."""
         waiting: deque[tuple[T, int]] = deque()
         jobs: deque[Future[list[Encoded]]] = deque()

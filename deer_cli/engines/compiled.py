@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +19,6 @@ from deer_cli.progress import log
 from deer_cli.store.files import cache_dir, cached, discard
 from deer_cli.store.folder import Model
 from deer_cli.text.windows import Ids, Windower
-
-T = TypeVar("T")
 
 BUILD_VERSION = 3  # raise it when the exported graphs change
 TOKENIZER = "tokenizer.json"
@@ -68,7 +66,7 @@ class CompiledHead:
         if not states:
             return []
         logits, weights = self.session.run(None, {"input": np.stack(states)})
-        return list(map(Routed, logits.tolist(), weights.tolist()))
+        return list(map(Routed, logits.tolist(), weights.tolist(), strict=True))
 
 
 def open_compiled(model: Model, *, exact: bool) -> CompiledEngine | None:
@@ -93,7 +91,7 @@ def _load_windower(tokenizer: Path, window: int) -> Windower:
     return Windower(Tokenizer.from_file(str(tokenizer)), window)
 
 
-def _open(name: str, build: Callable[[Path], None], load: Callable[[Path], T]) -> T:
+def _open[T](name: str, build: Callable[[Path], None], load: Callable[[Path], T]) -> T:
     entry = cache_dir() / "engines" / f"{name}-{_platform_key()}"
     cached(entry, build)
     try:

@@ -55,7 +55,7 @@ def export_encoder(model: Model, folder: Path) -> None:
             if (error := _relative_error(actual, expected)) <= TOLERANCE[graph.name]:
                 return None
             fault = f"its states are off by {error:.0%}"
-        except (OSError, MemoryError):  # no fault of the model's, so not worth remembering
+        except OSError, MemoryError:  # no fault of the model's, so not worth remembering
             raise
         except Exception as failure:
             fault = first_line(failure)

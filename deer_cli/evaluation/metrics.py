@@ -10,7 +10,7 @@ from sklearn import metrics
 
 from deer_cli.detection.result import Result, Verdict
 
-Metrics = dict[str, Any]
+type Metrics = dict[str, Any]
 
 FROM_SCORES = ("accuracy", "f1", "auroc", "avg_recall", "tpr_at_1_fpr")
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import roc_curve
 
-Labels = NDArray[np.bool_]
-Scores = NDArray[np.float64]
+type Labels = NDArray[np.bool_]
+type Scores = NDArray[np.float64]
 
 _HUMAN, _MACHINE, _GUIDE = "#14509b", "#a3160f", "#777777"
 _PERCENT = FuncFormatter(lambda share, _: f"{share * 100:g}%")

@@ -22,7 +22,7 @@ _HEADINGS = {
     "abstained": "no\nverdict",
 }
 
-Section = Mapping[str, Mapping[str, Any]]  # row name -> metrics
+type Section = Mapping[str, Mapping[str, Any]]  # row name -> metrics
 
 
 def print_evaluation(report: Mapping[str, Any]) -> None:

@@ -26,7 +26,7 @@ HEAD = "head.safetensors"
 CALIBRATION = "calibration.safetensors"
 FITTED = "fitted.safetensors"
 
-Arrays = dict[str, NDArray[Any]]
+type Arrays = dict[str, NDArray[Any]]
 
 
 class _Version(msgspec.Struct):
@@ -41,7 +41,7 @@ class Model:
     config: ModelConfig
 
     @classmethod
-    def open(cls, path: Path) -> "Model":
+    def open(cls, path: Path) -> Model:
         if not (path / CONFIG).is_file():
             raise DeerError(f"{path} is not a model folder: it has no {CONFIG}. Pass a folder that deer wrote.")
         try:
@@ -120,7 +120,7 @@ def check_output(output: Path, *, overwrite: bool, source: Model | None = None) 
         return
     try:
         msgspec.json.decode((output / CONFIG).read_bytes(), type=_Version)
-    except (OSError, msgspec.DecodeError):
+    except OSError, msgspec.DecodeError:
         raise UsageError(f"{output} exists and is not a model folder; give -o a new folder.") from None
     if not overwrite:
         raise UsageError(f"{output} already holds a model; give -o a new folder, or pass --overwrite.")

@@ -11,15 +11,12 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import TypeVar
 
 from loky import ProcessPoolExecutor
 from tokenizers import Tokenizer
 
 from deer_cli.text.prepare import Prepared, prepare
 from deer_cli.text.windows import Windower
-
-T = TypeVar("T")
 
 _CHUNK_CHARS = 200_000
 _CHUNK_TEXTS = 1000
@@ -29,7 +26,7 @@ _ENVIRONMENT = {"PYTHONSAFEPATH": "1", "TOKENIZERS_PARALLELISM": "false"}
 _windower: Windower  # set in each helper
 
 
-def prepare_in_helpers(
+def prepare_in_helpers[T](
     windower: Windower, documents: Iterable[tuple[T, str]], helpers: int
 ) -> Iterator[tuple[T, Prepared]]:
     """Lazy, in order, and with a bounded look-ahead."""
@@ -47,7 +44,7 @@ def prepare_in_helpers(
         yield from finished(0)
 
 
-def _chunks(documents: Iterable[tuple[T, str]]) -> Iterator[tuple[list[T], list[str]]]:
+def _chunks[T](documents: Iterable[tuple[T, str]]) -> Iterator[tuple[list[T], list[str]]]:
     tags, texts, chars = [], [], 0
     for tag, text in documents:
         tags.append(tag)

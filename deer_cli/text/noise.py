@@ -4,7 +4,7 @@ import string
 from collections.abc import Callable, Sequence
 from random import Random
 
-Slip = Callable[[str, Random], list[str]]
+type Slip = Callable[[str, Random], list[str]]
 
 
 def typo(word: str, rng: Random) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-Ids = NDArray[np.int64]
+type Ids = NDArray[np.int64]
 
 _TEXTS_PER_CALL = 2048  # bounds the tokenizer's memory on a book
 _HYPHENATED = re.compile(r"\b[A-Za-z][a-z]++(?:-[a-z]{2,})+\b")

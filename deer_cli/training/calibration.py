@@ -21,7 +21,7 @@ from deer_cli.store.folder import CALIBRATION, CARD, FITTED, Draft, Model, draft
 from deer_cli.training.card import model_card
 from deer_cli.training.reference import EncodedRows, encode_rows
 
-Platt = NDArray[np.float64]  # slope and intercept, from a logit to the log odds of machine
+type Platt = NDArray[np.float64]  # slope and intercept, from a logit to the log odds of machine
 
 
 def calibrate(model: Model, rows: Sequence[Row], output: Path, device: str) -> Model:

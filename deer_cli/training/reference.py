@@ -33,16 +33,16 @@ class EncodedRows:
     def __len__(self) -> int:
         return len(self.machine)
 
-    def __add__(self, other: "EncodedRows") -> "EncodedRows":
+    def __add__(self, other: EncodedRows) -> EncodedRows:
         return EncodedRows(*(np.concatenate([a, b]) for a, b in zip(self._columns(), other._columns(), strict=True)))
 
-    def where(self, chosen: NDArray[Any]) -> "EncodedRows":
+    def where(self, chosen: NDArray[Any]) -> EncodedRows:
         return EncodedRows(*(column[chosen] for column in self._columns()))
 
-    def without(self, fingerprints: NDArray[np.int64]) -> "EncodedRows":
+    def without(self, fingerprints: NDArray[np.int64]) -> EncodedRows:
         return self.where(~np.isin(self.fingerprint, fingerprints))
 
-    def distinct(self) -> "EncodedRows":
+    def distinct(self) -> EncodedRows:
         """A repeated text is no further evidence."""
         return self.where(np.sort(np.unique(self.fingerprint, return_index=True)[1]))
 
@@ -54,7 +54,7 @@ class EncodedRows:
         return {**vars(self), "state": state, "state_low": low, "state_step": step}
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "EncodedRows":
+    def from_arrays(cls, arrays: Arrays) -> EncodedRows:
         arrays = {**arrays, "state": arrays["state"] * arrays["state_step"] + arrays["state_low"]}
         return cls(*(arrays[field.name] for field in fields(cls)))
 

@@ -42,7 +42,7 @@ def calibration(machine: Labels, scores: Scores) -> str:
     figure, axes = _blank("Predicted share of machine texts", "Observed share")
     prior = machine.mean()
     predicted = scores * prior / (scores * prior + (1 - scores) * (1 - prior))
-    observed, expected = calibration_curve(machine, predicted, n_bins=10)
+    observed, expected = calibration_curve(machine, predicted, n_bins=10, strategy="uniform")
     axes.plot([0, 1], [0, 1], ":", color=_GUIDE)
     axes.plot(expected, observed, "o-", color=_MACHINE)
     return _data_url(figure)

@@ -48,7 +48,8 @@ class Epochs:
     def batch(self, step: int) -> list[Example]:
         epoch, position = divmod(step, self.steps_per_epoch)
         order = np.random.default_rng([self.seed, epoch]).permutation(len(self.rows))
-        return [opening(self.windower, self.rows, index) for index in order[position * self.size :][: self.size]]
+        chosen = order[position * self.size :][: self.size].tolist()
+        return [opening(self.windower, self.rows, index) for index in chosen]
 
 
 class Crops:

@@ -27,8 +27,10 @@ def fetch_encoder(name: str, revision: str | None = None) -> Path:
     if folder := cached_encoder(name, revision):
         return folder
     try:
-        model_info(name, revision=revision, timeout=30)  # fails at once when offline; the download would keep retrying
-        log.info("Downloading the encoder %s. This happens once.", name)
+        # This fails at once when offline, where the download would keep retrying.
+        commit = model_info(name, revision=revision, timeout=30).sha
+        if not cached_encoder(name, commit):  # a model may have fetched it by its commit
+            log.info("Downloading the encoder %s. This happens once.", name)
         folder = Path(snapshot_download(name, revision=revision, allow_patterns=_FILES))
     except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError) as error:
         raise DeerError(f"{name} is neither a folder nor a model on Hugging Face; check the name.") from error

@@ -13,7 +13,7 @@ from deer_cli.inputs.rows import Row
 from deer_cli.store.folder import ADAPTERS, CALIBRATION, FITTED, HEAD, Model
 from deer_cli.training import stage1 as stage1_module
 from deer_cli.training.batches import Crops, opening
-from deer_cli.training.calibration import stored_rows
+from deer_cli.training.calibration import model_scores, stored_platt, stored_rows
 from deer_cli.training.recipe import Recipe, load_recipe
 from deer_cli.training.sampler import PairSampler
 from deer_cli.training.trainer import Trainer
@@ -257,3 +257,24 @@ def test_bad_training_input(lab, tmp_path):
     assert "either" in refusal(*train, humans, "--dataset", "mage", status=2)
     assert "Cannot load the encoder" in refusal(*train, lab / "train.jsonl", "--encoder", tmp_path)
     assert not (tmp_path / "m").exists()
+
+
+def test_add_domain_keeps_the_old_scores_of_a_barely_trained_model(train_args, lab, tmp_path):
+    """Its logits lie close together, so any change of their scale would move every score."""
+    deer(*train_args, "--max-steps", 4, "-o", tmp_path / "a")
+    deer("route-train", "--model", tmp_path / "a", "--data", lab / "train.jsonl", "-o", tmp_path / "b")
+    data = toys.write_jsonl(tmp_path / "law.jsonl", toys.rows(200, ["law"]))
+    deer("add-domain", "law", "--model", tmp_path / "b", "--data", data, "-o", tmp_path / "c")
+    old, new = Model.open(tmp_path / "b"), Model.open(tmp_path / "c")
+    assert stored_platt(new) == stored_platt(old)
+    before, after = (model_scores(each, stored_rows(old)) for each in (old, new))
+    machine = stored_rows(old).machine
+    assert np.mean((after > 0.5) == machine) >= np.mean((before > 0.5) == machine) - 0.01
+
+
+def test_a_model_with_no_experts_detects_but_cannot_grow(train_args, lab, tmp_path):
+    (tmp_path / "plain.toml").write_text(toys.RECIPE.replace("_experts = 2", "_experts = 0"))
+    deer(*train_args, "--recipe", tmp_path / "plain.toml", "--max-steps", 60, "-o", tmp_path / "a")
+    assert evaluate(tmp_path / "a", lab / "test.jsonl")["accuracy"] == 1
+    grow = ["add-domain", "law", "--model", tmp_path / "a", "--data", lab / "test.jsonl", "-o", tmp_path / "b"]
+    assert "no experts" in refusal(*grow, status=2)

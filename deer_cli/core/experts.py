@@ -36,7 +36,7 @@ class MixtureOfExperts(nn.Module):
         self.m1 = m1
         self.specific = Experts(self.domains * m1, config.hidden, config.expert_width)
         self.shared = Experts(m2, config.hidden, config.expert_width)
-        self.gates = nn.Linear(config.hidden, self.domains * (m1 + m2))
+        self.gates = nn.Linear(config.hidden, self.domains * (m1 + m2)) if m1 + m2 else None
         self.classifier = nn.Linear(config.hidden, 1)
 
     def forward(self, state: Tensor) -> Tensor:
@@ -44,6 +44,9 @@ class MixtureOfExperts(nn.Module):
 
         Column k depends on no other domain's experts or gate, so a loss on it sends them no gradient.
         """
+        if self.gates is None:  # the paper's baseline with no experts
+            plain: Tensor = self.classifier(state)
+            return plain.expand(-1, self.domains)
         direction = self.classifier.weight[0]
         specific = self.specific(state, direction).unflatten(1, (self.domains, self.m1))  # [B, D, m1]
         shared = self.shared(state, direction)[:, None].expand(-1, self.domains, -1)  # [B, D, m2]

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from msgspec.structs import replace
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
+from torch import Tensor
 
 from deer_cli.core.head import Head
 from deer_cli.detection.thresholds import DEFAULT_RATE, MIN_WORDS, fit_thresholds, lowest_rate
@@ -21,7 +23,21 @@ from deer_cli.store.folder import CALIBRATION, CARD, FITTED, Draft, Model, draft
 from deer_cli.training.card import model_card
 from deer_cli.training.reference import EncodedRows, encode_rows
 
-type Platt = NDArray[np.float64]  # slope and intercept, from a logit to the log odds of machine
+
+class Platt(NamedTuple):
+    """The line from a logit to the log odds of machine."""
+
+    slope: float
+    intercept: float
+
+    def log_odds(self, logits: Tensor) -> Tensor:
+        return self.slope * logits + self.intercept
+
+    def scores(self, logits: NDArray[np.float32]) -> NDArray[np.float64]:
+        return self.log_odds(torch.from_numpy(logits).double()).sigmoid().numpy()
+
+
+UNSCALED = Platt(1.0, 0.0)
 
 
 def calibrate(model: Model, rows: Sequence[Row], output: Path, device: str) -> Model:
@@ -40,15 +56,14 @@ def calibrate(model: Model, rows: Sequence[Row], output: Path, device: str) -> M
     with draft(output) as folder:
         folder.copy_from(model)
         config = derive_config(model, output, f"Calibrated on {usable:,} known-human texts.")
-        return finish(folder, config, own + stored.where(stored.machine), model.arrays(CALIBRATION)["platt"])
+        return finish(folder, config, own + stored.where(stored.machine), stored_platt(model))
 
 
 def finish(folder: Draft, config: ModelConfig, rows: EncodedRows, platt: Platt | None = None) -> Model:
     """Score the calibration rows with the weights as stored, and complete the folder."""
     rows = rows.distinct()
     logits = head_logits(load_head(folder.seal(config)), rows)
-    platt = fit_platt(logits, rows.machine) if platt is None else platt
-    arrays = {**rows.to_arrays(), "logit": logits, "platt": platt}
+    arrays = {**rows.to_arrays(), "logit": logits, "platt": np.array(platt or fit_platt(logits, rows.machine))}
     folder.put(CALIBRATION, arrays)
     model = folder.seal(config)
     thresholds = fit_thresholds(arrays)
@@ -76,8 +91,16 @@ def fit_platt(logits: NDArray[np.float32], machine: NDArray[np.bool_]) -> Platt:
     if machine.any() and not machine.all():
         fit = LogisticRegression(class_weight="balanced").fit(logits[:, None].astype(np.float64), machine)
         if fit.coef_[0, 0] > 0:
-            return np.array([fit.coef_[0, 0], fit.intercept_[0]])
-    return np.array([1.0, 0.0])
+            return Platt(float(fit.coef_[0, 0]), float(fit.intercept_[0]))
+    return UNSCALED
+
+
+def model_scores(model: Model, rows: EncodedRows) -> NDArray[np.float64]:
+    return stored_platt(model).scores(head_logits(load_head(model), rows))
+
+
+def stored_platt(model: Model) -> Platt:
+    return Platt(*model.arrays(CALIBRATION)["platt"].tolist())
 
 
 def stored_rows(model: Model) -> EncodedRows:

@@ -1,7 +1,8 @@
 """`deer add-domain`: grow a model by one domain, from that domain's text alone (section 4.5).
 
 Beyond the paper: the shared experts and the router are held to their old outputs on the stored calibration states, so
-the old domains are not forgotten. That uses no labels, and leaves those rows fit to calibrate on.
+the old domains are not forgotten. That uses no labels, and leaves those rows fit to calibrate on. The scale from logit
+to score stays as it is too, and the new experts are trained through it.
 """
 
 import copy
@@ -24,16 +25,24 @@ from deer_cli.errors import UsageError
 from deer_cli.evaluation.metrics import Metrics, score_metrics
 from deer_cli.inputs.rows import Row, require_both_classes, split_rows
 from deer_cli.progress import track
-from deer_cli.store.folder import CALIBRATION, FITTED, HEAD, Model, draft
-from deer_cli.training.calibration import derive_config, finish, fitted_fingerprints, head_logits, stored_rows
+from deer_cli.store.folder import FITTED, HEAD, Model, draft
+from deer_cli.training.calibration import (
+    Platt,
+    derive_config,
+    finish,
+    fitted_fingerprints,
+    model_scores,
+    stored_platt,
+    stored_rows,
+)
 from deer_cli.training.reference import EncodedRows, encode_rows
 from deer_cli.training.router import fit_policy, router_recipe, states_and_rewards
 
-_HELD_OUT_SHARE = 0.25  # for the comparison and the thresholds
+HELD_OUT_SHARE = 0.25  # for the comparison and the thresholds
 _ROUTER_SHARE = 0.25  # of the rest; they also pick the experts' best state
 _STEPS, _BATCH, _CHECK_EVERY = 400, 64, 20
 _LEARNING_RATE = 1e-3
-_ANCHOR_WEIGHT = 1.0
+_ANCHOR_WEIGHT, _HARM_WEIGHT = 1.0, 20.0
 _PER_DOMAIN = ("experts.specific.", "experts.gates.", "policy.w2.")  # tensors with a block of rows for each domain
 
 
@@ -41,6 +50,7 @@ _PER_DOMAIN = ("experts.specific.", "experts.gates.", "policy.w2.")  # tensors w
 class Growth:
     model: Model
     held_out: dict[str, dict[str, Metrics]]  # "new" and "old" domains -> "before" and "after"
+    trained_parameters: int
 
 
 def add_domain(model: Model, name: str, rows: Sequence[Row], output: Path, *, device: str, seed: int = 0) -> Growth:
@@ -49,6 +59,8 @@ def add_domain(model: Model, name: str, rows: Sequence[Row], output: Path, *, de
         raise UsageError(
             f"The model's domains are {', '.join(model.config.head.domains)}; give the new one a new name."
         )
+    if not model.config.head.domain_experts + model.config.head.shared_experts:
+        raise UsageError("The model has no experts, so a domain has none to add; train one whose recipe has some.")
     parts = _divide(model, [Row(row.text, row.machine, name, row.group) for row in rows], seed)
     engine = open_engine(model, device)
     train, routing, held_out = (encode_rows(engine, part, purpose) for purpose, part in parts.items())
@@ -57,8 +69,10 @@ def add_domain(model: Model, name: str, rows: Sequence[Row], output: Path, *, de
 
     torch.manual_seed(seed)
     old = load_head(model).to(device)
-    closest = int(states_and_rewards(old, train)[1].mean(0).argmax())
-    head = _grow(old, name, closest, _fit_experts(old, closest, train, routing, anchors))
+    platt = stored_platt(model)
+    closest = int(states_and_rewards(old, train, platt)[1].mean(0).argmax())
+    mixture = _fit_experts(old, closest, train, routing, anchors, platt)
+    head = _grow(old, name, closest, mixture)
     _extend_router(head, old, routing, anchors, model)
 
     with draft(output) as folder:
@@ -68,14 +82,16 @@ def add_domain(model: Model, name: str, rows: Sequence[Row], output: Path, *, de
         added = {"experts": train.fingerprint, "router": routing.fingerprint}
         folder.put(FITTED, {key: np.union1d(fitted[key], added[key]) for key in added})
         config = derive_config(model, output, f"Added the domain {name} from {len(rows):,} rows.")
-        grown = finish(folder, replace(config, head=head.config), old_rows + held_out)
+        grown = finish(folder, replace(config, head=head.config), old_rows + held_out, platt)
     sets = {"new": held_out, "old": old_rows}
-    return Growth(grown, {k: {"before": _measure(model, v), "after": _measure(grown, v)} for k, v in sets.items() if v})
+    figures = {k: {"before": _measure(model, v), "after": _measure(grown, v)} for k, v in sets.items() if v}
+    trained = [*mixture.parameters(), *(head.policy.parameters() if head.policy else ())]
+    return Growth(grown, figures, sum(weight.numel() for weight in trained if weight.requires_grad))
 
 
 def _divide(model: Model, rows: list[Row], seed: int) -> dict[str, list[Row]]:
     require_both_classes(rows, "the data")
-    rest, held_out = split_rows(rows, _HELD_OUT_SHARE, seed)
+    rest, held_out = split_rows(rows, HELD_OUT_SHARE, seed)
     train, routing = split_rows(rest, _ROUTER_SHARE, seed)
     seen = fitted_fingerprints(model)
     held_out = [row for row in held_out if row.fingerprint not in seen]
@@ -90,7 +106,9 @@ def _block(tensor: Tensor, domain: int, domains: int) -> Tensor:
     return tensor[domain * size : (domain + 1) * size]
 
 
-def _fit_experts(old: Head, closest: int, train: EncodedRows, check: EncodedRows, anchors: Tensor) -> MixtureOfExperts:
+def _fit_experts(
+    old: Head, closest: int, train: EncodedRows, check: EncodedRows, anchors: Tensor, platt: Platt
+) -> MixtureOfExperts:
     """Train a one-domain mixture that starts as a copy of the `closest` domain's path."""
     mixture = MixtureOfExperts(replace(old.config, domains=("new",))).to(anchors.device)
     mixture.load_state_dict(
@@ -107,6 +125,10 @@ def _fit_experts(old: Head, closest: int, train: EncodedRows, check: EncodedRows
         for rows in (train, check)
     )
     balance = (1 - labels).sum().clamp(min=1) / labels.sum().clamp(min=1)
+
+    def fit(states: Tensor, labels: Tensor) -> Tensor:
+        return cross_entropy(platt.log_odds(mixture(states)[:, 0]), labels, pos_weight=balance)
+
     # Adam moves each weight by about the rate, so wider experts need a lower one.
     rate = _LEARNING_RATE * min(1.0, 32 / old.config.expert_width)
     optimizer = torch.optim.AdamW(
@@ -115,14 +137,13 @@ def _fit_experts(old: Head, closest: int, train: EncodedRows, check: EncodedRows
     best, best_loss = mixture, math.inf
     for step in track(range(1, _STEPS + 1), "Training the experts", _STEPS):
         batch, kept = torch.randint(len(states), (_BATCH,)), torch.randint(len(anchors), (_BATCH,))
-        loss = cross_entropy(mixture(states[batch])[:, 0], labels[batch], pos_weight=balance)
-        drift = (mixture.shared(anchors[kept], direction) - old_votes[kept]).square().sum(-1).mean()
+        drift = (platt.slope * (mixture.shared(anchors[kept], direction) - old_votes[kept])).square().sum(-1).mean()
         optimizer.zero_grad()
-        (loss + _ANCHOR_WEIGHT * drift).backward()
+        (fit(states[batch], labels[batch]) + _ANCHOR_WEIGHT * drift).backward()
         optimizer.step()
         if step % _CHECK_EVERY == 0:
             with torch.no_grad():
-                check_loss = float(cross_entropy(mixture(check_states)[:, 0], check_labels, pos_weight=balance))
+                check_loss = float(fit(check_states, check_labels))
             if check_loss < best_loss:
                 best, best_loss = copy.deepcopy(mixture), check_loss
     return best
@@ -144,19 +165,25 @@ def _grow(old: Head, name: str, closest: int, mixture: MixtureOfExperts) -> Head
 def _extend_router(head: Head, old: Head, rows: EncodedRows, anchors: Tensor, model: Model) -> None:
     if not ((policy := head.policy) and old.policy):
         return
-    old_choices = old.policy(anchors).exp()
+    platt, old_choices = stored_platt(model), old.policy(anchors).exp()
+    with torch.no_grad():  # how far the new experts would move each old text's score
+        pairs = ((head.experts(part)[:, -1], old(part)[0]) for part in anchors.split(512))
+        harm = torch.cat([(platt.log_odds(new).sigmoid() - platt.log_odds(was).sigmoid()).abs() for new, was in pairs])
 
     def keep_old_routes() -> Tensor:
         kept = torch.randint(len(anchors), (4 * _BATCH,))
-        loss: Tensor = -(old_choices[kept] * policy(anchors[kept])[:, :-1]).sum(-1).mean()
-        return _ANCHOR_WEIGHT * loss
+        choices = policy(anchors[kept])
+        rerouted = -(old_choices[kept] * choices[:, :-1]).sum(-1)
+        loss: Tensor = (_ANCHOR_WEIGHT * rerouted + _HARM_WEIGHT * choices[:, -1].exp() * harm[kept]).mean()
+        return loss
 
     recipe = router_recipe(model)
-    recipe = replace(recipe, batch_size=max(recipe.batch_size, _BATCH))
-    fit_policy(policy, *states_and_rewards(head, rows), recipe, keep_old_routes)
+    batch_size = max(recipe.batch_size, _BATCH)
+    # However few the new rows, the router needs enough steps to stop sending old text to the new action.
+    epochs = max(recipe.epochs, math.ceil(_STEPS / math.ceil(len(rows) / batch_size)))
+    recipe = replace(recipe, batch_size=batch_size, epochs=epochs)
+    fit_policy(policy, *states_and_rewards(head, rows, platt), recipe, keep_old_routes)
 
 
 def _measure(model: Model, rows: EncodedRows) -> Metrics:
-    slope, intercept = model.arrays(CALIBRATION)["platt"]
-    scores = torch.from_numpy(slope * head_logits(load_head(model), rows) + intercept).sigmoid().numpy()
-    return {"n": len(rows), **score_metrics(rows.machine, scores)}
+    return {"n": len(rows), **score_metrics(rows.machine, model_scores(model, rows))}

@@ -35,7 +35,7 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     pooling: Literal["mean", "first"] = "mean"
     window: Annotated[int, Meta(ge=8)] = 192
     domain_experts: Count = 5
-    shared_experts: Count = 6
+    shared_experts: Count = 6  # with no experts of either kind, the classifier reads the state
     expert_width: Positive = 32
     top_m: Positive = 3
     renormalize: bool = True
@@ -70,10 +70,6 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     validation_rows: Positive = 800
 
     router: RouterRecipe = RouterRecipe()
-
-    def __post_init__(self) -> None:
-        if not self.domain_experts + self.shared_experts:
-            raise ValueError("a model needs at least one expert")
 
 
 def load_recipe(name: str, encoder: str | None = None) -> Recipe:

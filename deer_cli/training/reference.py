@@ -62,12 +62,16 @@ class EncodedRows:
         return list(vars(self).values())
 
 
+def domain_code(name: str) -> int:
+    return zlib.crc32(name.encode())
+
+
 def encode_rows(engine: Engine, rows: Sequence[Row], purpose: str) -> EncodedRows:
     """Encode each row once, exactly as detection would."""
     log.info("Encoding %d rows for %s.", len(rows), purpose)
     scans = track(scan(engine, ((row, row.text) for row in rows)), "Encoding", len(rows))
     records = [
-        (r.fingerprint, r.machine, zlib.crc32(r.domain.encode()), s.prose.words, peak(s.token_logits), s.state)
+        (r.fingerprint, r.machine, domain_code(r.domain), s.prose.words, peak(s.token_logits), s.state)
         for r, s in scans
         if s.state is not None
     ]

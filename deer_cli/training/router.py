@@ -16,7 +16,7 @@ from deer_cli.errors import DeerError
 from deer_cli.inputs.rows import Row, require_both_classes, sample_rows, split_rows
 from deer_cli.progress import log, track
 from deer_cli.store.folder import CALIBRATION, FITTED, HEAD, Model, draft
-from deer_cli.training.calibration import derive_config, finish, stored_rows
+from deer_cli.training.calibration import UNSCALED, Platt, derive_config, finish, stored_rows
 from deer_cli.training.recipe import RouterRecipe
 from deer_cli.training.reference import EncodedRows, encode_rows
 
@@ -40,10 +40,7 @@ def route_train(
 
     torch.manual_seed(seed)
     head = load_head(model).to(device)
-    head.config = replace(head.config, router_width=recipe.width)
-    head.policy = Policy(head.config.hidden, recipe.width, len(head.config.domains)).to(device)
-    states, rewards = states_and_rewards(head, encoded)
-    fit_policy(head.policy, states, rewards, recipe)
+    give_router(head, encoded, recipe)
 
     with draft(output) as folder:
         folder.copy_from(model)
@@ -53,16 +50,24 @@ def route_train(
         return finish(folder, replace(config, head=head.config), stored_rows(model).without(encoded.fingerprint))
 
 
+def give_router(head: Head, rows: EncodedRows, recipe: RouterRecipe) -> None:
+    states, rewards = states_and_rewards(head, rows)
+    head.config = replace(head.config, router_width=recipe.width)
+    head.policy = Policy(head.config.hidden, recipe.width, len(head.config.domains)).to(states.device)
+    fit_policy(head.policy, states, rewards, recipe)
+
+
 def router_recipe(model: Model) -> RouterRecipe:
     return msgspec.convert(model.config.recipe.get("router", {}), RouterRecipe)
 
 
 @torch.no_grad()
-def states_and_rewards(head: Head, rows: EncodedRows) -> tuple[Tensor, Tensor]:
+def states_and_rewards(head: Head, rows: EncodedRows, platt: Platt = UNSCALED) -> tuple[Tensor, Tensor]:
     """The model is frozen, so each action's reward is computed once for all epochs."""
     device = head.experts.classifier.weight.device
     states, labels = torch.from_numpy(rows.state).to(device), torch.from_numpy(rows.machine).float().to(device)
-    return states, path_rewards(torch.cat([head.experts(part) for part in states.split(512)]), labels)
+    paths = torch.cat([head.experts(part) for part in states.split(512)])
+    return states, path_rewards(platt.log_odds(paths), labels)
 
 
 def fit_policy(

@@ -16,13 +16,14 @@ from deer_cli import __version__
 from deer_cli.cli.derive import add_domain, calibrate, route_train
 from deer_cli.cli.detect import detect
 from deer_cli.cli.evaluate import evaluate
+from deer_cli.cli.experiment import experiment
 from deer_cli.cli.models import models
 from deer_cli.cli.train import train
 from deer_cli.errors import DeerError, first_line
 from deer_cli.progress import log
 from deer_cli.text.printable import printable
 
-_PATH_LISTS = ("--data", "--valid")
+_LISTS = ("--data", "--valid", "--test", "--unseen")
 _BROKEN_PIPE = 141  # what a shell reports for any filter cut short by `| head`
 
 
@@ -74,7 +75,7 @@ def _repeat_options(args: list[str]) -> Iterator[str]:
     for arg in args:
         if arg.startswith("-"):
             option = arg.partition("=")[0]
-        elif option in _PATH_LISTS and previous != option:
+        elif option in _LISTS and previous != option:
             yield option
         yield (previous := arg)
 
@@ -104,6 +105,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "route-train": route_train,
     "add-domain": add_domain,
     "calibrate": calibrate,
+    "experiment": experiment,
 }
 for _name, _command in _COMMANDS.items():
     app.command(_name, cls=_Command)(_command)

@@ -21,7 +21,7 @@ def train(
     encoder: Annotated[
         str | None, Option(metavar="NAME|DIR", help="Any Hugging Face encoder; RoBERTa-base by default.")
     ] = None,
-    recipe: Annotated[str, Option(metavar="NAME|FILE", help="default, paper, or a TOML file.")] = "default",
+    recipe: Annotated[str, Option(metavar="NAME|FILE", help="default, paper, small, or a TOML file.")] = "default",
     init: Annotated[
         str | None, Option(metavar="NAME|DIR|URL", help="Start from this model's adapters and experts.")
     ] = None,

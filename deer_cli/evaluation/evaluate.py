@@ -1,5 +1,6 @@
 """`deer eval`: run labelled rows through the same detector that users call."""
 
+import time
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -12,7 +13,7 @@ import numpy as np
 
 from deer_cli.detection.detector import Detector
 from deer_cli.detection.result import Result
-from deer_cli.evaluation.metrics import Metrics, all_metrics
+from deer_cli.evaluation.metrics import Metrics, all_metrics, average
 from deer_cli.evaluation.perturbations import Perturbation
 from deer_cli.inputs.mage import SOURCE_DOMAINS, UNSEEN_DOMAINS
 from deer_cli.inputs.rows import Row
@@ -44,7 +45,9 @@ def evaluate(
         log.warning("The model was trained or calibrated on %d of these %d rows, which flatters it.", seen, len(rows))
     if perturbation:
         rows = [replace(row, text=perturbation.apply(row.text, rate, seed)) for row in rows]
+    started = time.perf_counter()
     results = list(track(detector.detect_many(row.text for row in rows), "Evaluating", len(rows)))
+    seconds = time.perf_counter() - started
     report = summarize(rows, results)
     if paper_protocol:
         groups = {"ind": SOURCE_DOMAINS, "dg": UNSEEN_DOMAINS}
@@ -53,6 +56,7 @@ def evaluate(
         "routing": _mean_routing(rows, results, detector.model.config.head.domains),
         "model": asdict(detector.info),
         "engine": detector.engine.name,
+        "seconds_per_document": seconds / len(rows),
         "target_fpr": detector.thresholds.rate,
         "perturbation": perturbation and {"name": perturbation, "rate": rate},
         "rows_seen_in_training": seen,
@@ -96,9 +100,7 @@ def _mean_routing(
 
 def _average(by_domain: dict[str, Metrics], domains: Sequence[str]) -> Metrics:
     present = [by_domain[domain] for domain in domains if domain in by_domain]
-    columns = {name: [metrics[name] for metrics in present] for name in _AVERAGED}
-    means = {name: fmean(values) if values and None not in values else None for name, values in columns.items()}
-    return {"n": sum(metrics["n"] for metrics in present), **means}
+    return {"n": sum(metrics["n"] for metrics in present), **average(present, _AVERAGED)}
 
 
 def _count_seen(detector: Detector, rows: Sequence[Row]) -> int:

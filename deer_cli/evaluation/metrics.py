@@ -1,6 +1,7 @@
 """The figures that `deer eval` reports. Machine is the positive class; what cannot be computed is None."""
 
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,12 @@ def all_metrics(machine: NDArray[np.bool_], results: Sequence[Result]) -> Metric
         "n_machine": int(machine.sum()),
         "n_unscored": int((~scored).sum()),
     }
+
+
+def average(parts: Sequence[Metrics], names: Sequence[str]) -> Metrics:
+    """Weigh the parts alike, as the paper's table 1 weighs its domains."""
+    columns = {name: [metrics[name] for metrics in parts] for name in names}
+    return {name: fmean(values) if values and None not in values else None for name, values in columns.items()}
 
 
 def _share(flags: NDArray[np.bool_]) -> float | None:

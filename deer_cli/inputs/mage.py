@@ -1,12 +1,12 @@
 """MAGE (Li et al., 2024), and the paper's protocol on it (section 4.1, table 5)."""
 
 import os
-from collections import defaultdict
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
 from deer_cli.errors import DeerError, UsageError
-from deer_cli.inputs.rows import Row, sample_rows
+from deer_cli.inputs.rows import Row, balanced_sample
 from deer_cli.inputs.tables import read_table
 from deer_cli.progress import log
 from deer_cli.store.files import cache_dir, cached
@@ -32,14 +32,16 @@ SIZES = {
 }
 
 
-def load_mage(split: str, data_dir: Path | None = None, seed: int = 0) -> list[Row]:
+def load_mage(
+    split: str, data_dir: Path | None = None, seed: int = 0, sizes: dict[str, int] | None = None
+) -> list[Row]:
     """Return the protocol's balanced sample of a main split, or the whole of a GPT-4 split."""
     if split not in CHECKSUMS:
         raise UsageError(f"MAGE has no split {split!r}; use one of {', '.join(CHECKSUMS)}.")
     rows = _read(_locate(split, data_dir))
     if split == "valid":  # 52 of its texts are in test.csv too, and nothing may be tuned on a test text
         rows = _without_test_rows(rows, data_dir)
-    return _balanced(rows, SIZES[split], seed) if split in SIZES else rows
+    return _balanced(rows, sizes or SIZES[split], seed) if split in SIZES else rows
 
 
 def _locate(split: str, data_dir: Path | None) -> Path:
@@ -77,21 +79,11 @@ def _without_test_rows(rows: list[Row], data_dir: Path | None) -> list[Row]:
 
 
 def _balanced(rows: list[Row], sizes: dict[str, int], seed: int) -> list[Row]:
-    pools: dict[tuple[str, bool], list[Row]] = defaultdict(list)
-    for row in rows:
-        pools[row.domain, row.machine].append(row)
-    sample: list[Row] = []
-    short = []
-    for domain, size in sizes.items():
-        human, machine = pools[domain, False], pools[domain, True]
-        half = min(size // 2, len(human), len(machine))
-        if half < size // 2:
-            short.append(domain)
-        odd = size % 2 if half == size // 2 else 0
-        sample += sample_rows(human, half, seed) + sample_rows(machine, half + odd, seed)
+    sample = balanced_sample(rows, sizes, seed)
+    drawn = Counter(row.domain for row in sample)
     if not sample:
         raise DeerError("The file holds none of the paper's domains with both labels; use MAGE's own file.")
-    if short:
+    if short := [domain for domain, size in sizes.items() if drawn[domain] < size - size % 2]:
         log.warning(
             "Too few rows for table 5's sizes in %s; the sample there is smaller but balanced.", ", ".join(short)
         )

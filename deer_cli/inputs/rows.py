@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
 
@@ -52,6 +52,20 @@ def sample_rows(rows: Sequence[Row], limit: int, seed: int = 0) -> list[Row]:
     """Return at most `limit` rows, drawn at random and kept in order."""
     chosen = Random(seed).sample(range(len(rows)), min(limit, len(rows)))
     return [rows[index] for index in sorted(chosen)]
+
+
+def balanced_sample(rows: Sequence[Row], sizes: Mapping[str, int], seed: int = 0) -> list[Row]:
+    """Draw up to its size from each domain, half human and half machine. An odd row is a machine's."""
+    pools: dict[tuple[str, bool], list[Row]] = defaultdict(list)
+    for row in rows:
+        pools[row.domain, row.machine].append(row)
+    sample: list[Row] = []
+    for domain, size in sizes.items():
+        human, machine = pools[domain, False], pools[domain, True]
+        half = min(size // 2, len(human), len(machine))
+        odd = size % 2 if half == size // 2 else 0
+        sample += sample_rows(human, half, seed) + sample_rows(machine, half + odd, seed)
+    return sample
 
 
 def require_both_classes(rows: Sequence[Row], what: str) -> None:

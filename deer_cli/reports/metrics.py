@@ -27,7 +27,10 @@ type Section = Mapping[str, Mapping[str, Any]]  # row name -> metrics
 
 def print_evaluation(report: Mapping[str, Any]) -> None:
     averages = {f"{name.upper()} average": metrics for name, metrics in report.get("averages", {}).items()}
-    caption = f"The last three columns come from the verdicts, at --fpr {report['target_fpr']}."
+    caption = (
+        f"The last three columns come from the verdicts, at --fpr {report['target_fpr']}. "
+        f"A document took {report['seconds_per_document'] * 1000:,.1f} ms."
+    )
     _print("domain", [report["by_domain"], {**averages, "overall": report["overall"]}], caption)
 
 
@@ -39,15 +42,24 @@ def print_growth(name: str, held_out: Mapping[str, Section]) -> None:
 
 def _print(heading: str, sections: Sequence[Section], caption: str | None = None) -> None:
     columns = [name for name in _HEADINGS if name in next(iter(sections[0].values()))]
-    table = Table(
-        box=box.SIMPLE_HEAD, caption=caption, pad_edge=False, show_edge=False, collapse_padding=True, padding=0
-    )
-    table.add_column(heading, overflow="fold")
-    for name in columns:
-        table.add_column(_HEADINGS[name], justify="right", no_wrap=True, min_width=6)
+    rows = [
+        [(title, *(cell(name, found[name]) for name in columns)) for title, found in part.items()] for part in sections
+    ]
+    print_table([heading, *(_HEADINGS[name] for name in columns)], rows, caption)
+
+
+def print_table(
+    headings: Sequence[str], sections: Sequence[Sequence[Sequence[str]]], caption: str | None = None
+) -> None:
+    """Each row is a name, which may be a user's, and then figures."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True, padding=0)
+    table.caption = caption and Text(printable(caption), "table.caption")
+    table.add_column(Text(printable(headings[0])), overflow="fold")
+    for heading in headings[1:]:
+        table.add_column(heading, justify="right", no_wrap=True, min_width=6)
     for section in sections:
-        for title, metrics in section.items():
-            table.add_row(Text(printable(title)), *(cell(name, metrics[name]) for name in columns))
+        for title, *figures in section:
+            table.add_row(Text(printable(title)), *figures)
         table.add_section()
     Console().print(table)
 

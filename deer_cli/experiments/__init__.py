@@ -1,0 +1,1 @@
+"""The paper's experiments, on MAGE or any labelled corpus."""

@@ -44,7 +44,7 @@ def deer(model: str) -> Scorer:
 
 def tfidf(rows: Sequence[Row]) -> Scorer:
     words = TfidfVectorizer(token_pattern=r"\w+|[^\w\s]", ngram_range=(1, 2), min_df=3, sublinear_tf=True)
-    model = make_pipeline(words, LogisticRegression(alpha=0.1, class_weight="balanced", solver="liblinear"))
+    model = make_pipeline(words, LogisticRegression(alpha=0.1, class_weight="balanced", max_iter=300))
     model.fit([row.text for row in rows], [row.machine for row in rows])
     return lambda texts: {"TF-IDF, logistic regression": model.decision_function(texts).tolist()}
 

@@ -43,6 +43,7 @@ _ROUTER_SHARE = 0.25  # of the rest; they also pick the experts' best state
 _STEPS, _BATCH, _CHECK_EVERY = 400, 64, 20
 _LEARNING_RATE = 1e-3
 _ANCHOR_WEIGHT, _HARM_WEIGHT = 1.0, 20.0
+_ENTROPY = 0.1  # at most: these rows' domain is known, so the router may be sure of them
 _PER_DOMAIN = ("experts.specific.", "experts.gates.", "policy.w2.")  # tensors with a block of rows for each domain
 
 
@@ -181,7 +182,7 @@ def _extend_router(head: Head, old: Head, rows: EncodedRows, anchors: Tensor, mo
     batch_size = max(recipe.batch_size, _BATCH)
     # However few the new rows, the router needs enough steps to stop sending old text to the new action.
     epochs = max(recipe.epochs, math.ceil(_STEPS / math.ceil(len(rows) / batch_size)))
-    recipe = replace(recipe, batch_size=batch_size, epochs=epochs)
+    recipe = replace(recipe, batch_size=batch_size, epochs=epochs, entropy_bonus=min(recipe.entropy_bonus, _ENTROPY))
     fit_policy(policy, *states_and_rewards(head, rows, platt), recipe, keep_old_routes)
 
 

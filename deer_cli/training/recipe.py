@@ -24,7 +24,7 @@ class RouterRecipe(Struct, frozen=True, forbid_unknown_fields=True):
     batch_size: Positive = 256
     learning_rate: Rate = 1e-3
     weight_decay: Weight = 1e-5
-    entropy_bonus: Weight = 0.1
+    entropy_bonus: Weight = 1.0  # a more decided router does worse on unseen domains
 
 
 class Recipe(Struct, frozen=True, forbid_unknown_fields=True):

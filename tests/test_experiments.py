@@ -117,8 +117,8 @@ def test_add_domain_is_set_beside_full_fine_tuning(args, folder):
     before, after, full = found["add-domain, before"], found["add-domain, after"], found["full fine-tuning, after"]
     assert after["law"]["accuracy"]["mean"] > before["law"]["accuracy"]["mean"] + 0.1
     assert after["cost"]["worst_f1_lost"]["mean"] <= 0.01
-    # Two experts of its own and two shared, a gate over the four, and a router with three actions.
-    assert after["cost"]["parameters"]["mean"] == 4 * (2 * 32 * 8 + 8 + 32) + 33 * 4 + 16 * (32 + 3)
+    # Two experts of its own and two shared, a gate over the four, and one action of the router.
+    assert after["cost"]["parameters"]["mean"] == 4 * (2 * 32 * 8 + 8 + 32) + 33 * 4 + 16
     assert full["cost"]["parameters"]["mean"] > 20_000
     assert full["law"] != found["full fine-tuning, before"]["law"]
     assert "<svg" in (folder / "add-domain.svg").read_text()

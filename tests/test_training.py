@@ -206,7 +206,7 @@ def test_add_domain_learns_the_new_and_keeps_the_old(model, lab, tmp_path):
     assert new.encoder_hash == old.encoder_hash
     old_head, new_head = old.arrays(HEAD), new.arrays(HEAD)
     for name, array in old_head.items():
-        if name.startswith(("experts.specific", "experts.gates", "experts.classifier")):
+        if name.startswith(("experts.specific", "experts.gates", "experts.classifier", "policy")):
             assert new_head[name][: len(array)].tobytes() == array.tobytes()
     assert not np.array_equal(new_head["experts.shared.w1"], old_head["experts.shared.w1"])
     assert len(new_head["policy.w2.weight"]) == 3

@@ -1,8 +1,8 @@
 """`deer add-domain`: grow a model by one domain, from that domain's text alone (section 4.5).
 
-Beyond the paper: the shared experts and the router are held to their old outputs on the stored calibration states, so
-the old domains are not forgotten. That uses no labels, and leaves those rows fit to calibrate on. The scale from logit
-to score stays as it is too, and the new experts are trained through it.
+Beyond the paper, so that the old domains are not forgotten: the router learns only its new action, the scale from logit
+to score stays, and on the stored calibration states the shared experts are held to their old outputs and the new action
+is discouraged. That uses no labels, and leaves those rows fit to calibrate on.
 """
 
 import copy
@@ -43,7 +43,7 @@ _ROUTER_SHARE = 0.25  # of the rest; they also pick the experts' best state
 _STEPS, _BATCH, _CHECK_EVERY = 400, 64, 20
 _LEARNING_RATE = 1e-3
 _ANCHOR_WEIGHT, _HARM_WEIGHT = 1.0, 20.0
-_ENTROPY = 0.1  # at most: these rows' domain is known, so the router may be sure of them
+_ENTROPY = 0.1  # these rows' domain is known, so the router may be sure of them
 _PER_DOMAIN = ("experts.specific.", "experts.gates.", "policy.w2.")  # tensors with a block of rows for each domain
 
 
@@ -86,8 +86,8 @@ def add_domain(model: Model, name: str, rows: Sequence[Row], output: Path, *, de
         grown = finish(folder, replace(config, head=head.config), old_rows + held_out, platt)
     sets = {"new": held_out, "old": old_rows}
     figures = {k: {"before": _measure(model, v), "after": _measure(grown, v)} for k, v in sets.items() if v}
-    trained = [*mixture.parameters(), *(head.policy.parameters() if head.policy else ())]
-    return Growth(grown, figures, sum(weight.numel() for weight in trained if weight.requires_grad))
+    trained = sum(weight.numel() for weight in mixture.parameters() if weight.requires_grad)
+    return Growth(grown, figures, trained + (head.config.router_width or 0))
 
 
 def _divide(model: Model, rows: list[Row], seed: int) -> dict[str, list[Row]]:
@@ -166,6 +166,8 @@ def _grow(old: Head, name: str, closest: int, mixture: MixtureOfExperts) -> Head
 def _extend_router(head: Head, old: Head, rows: EncodedRows, anchors: Tensor, model: Model) -> None:
     if not ((policy := head.policy) and old.policy):
         return
+    policy.w1.requires_grad_(False)
+    policy.w2.weight.register_hook(lambda gradient: torch.cat([torch.zeros_like(gradient[:-1]), gradient[-1:]]))
     platt, old_choices = stored_platt(model), old.policy(anchors).exp()
     with torch.no_grad():  # how far the new experts would move each old text's score
         pairs = ((head.experts(part)[:, -1], old(part)[0]) for part in anchors.split(512))
@@ -182,7 +184,7 @@ def _extend_router(head: Head, old: Head, rows: EncodedRows, anchors: Tensor, mo
     batch_size = max(recipe.batch_size, _BATCH)
     # However few the new rows, the router needs enough steps to stop sending old text to the new action.
     epochs = max(recipe.epochs, math.ceil(_STEPS / math.ceil(len(rows) / batch_size)))
-    recipe = replace(recipe, batch_size=batch_size, epochs=epochs, entropy_bonus=min(recipe.entropy_bonus, _ENTROPY))
+    recipe = replace(recipe, batch_size=batch_size, epochs=epochs, entropy_bonus=_ENTROPY, weight_decay=0)
     fit_policy(policy, *states_and_rewards(head, rows, platt), recipe, keep_old_routes)
 
 

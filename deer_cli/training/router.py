@@ -74,7 +74,6 @@ def fit_policy(
     policy: Policy, states: Tensor, rewards: Tensor, recipe: RouterRecipe, anchor: Callable[[], Tensor] | None = None
 ) -> None:
     """With an `anchor` loss the policy is being extended, and its state statistics stay as they are."""
-    policy.requires_grad_(True)
     optimizer = torch.optim.AdamW(
         policy.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
     )

@@ -1,4 +1,4 @@
-"""The shipped model. Its base encoder is downloaded on the first run."""
+"""The shipped models. Their base encoder is downloaded on the first run."""
 
 import json
 import socket
@@ -17,6 +17,14 @@ from tests.test_text import DISGUISES, PARAGRAPHS
 
 ROOT = Path(__file__).parents[1]
 ESSAY = ROOT / "examples/essay.txt"
+# The United States Declaration of Independence, 1776.
+DECLARATION = (
+    "We hold these truths to be self-evident, that all men are created equal, that they are endowed by their "
+    "Creator with certain unalienable Rights, that among these are Life, Liberty and the pursuit of Happiness. "
+    "That to secure these rights, Governments are instituted among Men, deriving their just powers from the "
+    "consent of the governed, That whenever any Form of Government becomes destructive of these ends, it is the "
+    "Right of the People to alter or to abolish it, and to institute new Government."
+)
 
 
 @pytest.fixture(scope="module")
@@ -36,8 +44,9 @@ def shipped():
     assert attempts == []
 
 
-def test_it_is_small_routed_and_calibrated():
-    model = resolve_model()
+@pytest.mark.parametrize("name", ["default", "fast"])
+def test_it_is_small_routed_and_calibrated(name):
+    model = resolve_model(name)
     assert sum(path.stat().st_size for path in model.path.iterdir()) <= 25_000_000
     assert model.config.head.router_width
     assert (~model.arrays(CALIBRATION)["machine"]).sum() > 5000
@@ -51,15 +60,13 @@ def test_the_example_is_caught_with_three_experts(shipped):
 
 
 def test_a_human_text_is_not_accused(shipped):
-    # The United States Declaration of Independence, 1776.
-    text = (
-        "We hold these truths to be self-evident, that all men are created equal, that they are endowed by their "
-        "Creator with certain unalienable Rights, that among these are Life, Liberty and the pursuit of Happiness. "
-        "That to secure these rights, Governments are instituted among Men, deriving their just powers from the "
-        "consent of the governed, That whenever any Form of Government becomes destructive of these ends, it is the "
-        "Right of the People to alter or to abolish it, and to institute new Government."
-    )
-    assert shipped.detect(text).verdict == "human"
+    assert shipped.detect(DECLARATION).verdict == "human"
+
+
+def test_the_fast_model_is_half_as_deep_and_agrees_on_clear_cases():
+    fast = Detector.load("fast")
+    assert fast.model.config.encoder.layers == resolve_model().config.encoder.layers // 2
+    assert [result.verdict for result in fast.detect_many([ESSAY.read_text(), DECLARATION])] == ["machine", "human"]
 
 
 @pytest.mark.parametrize("disguise", DISGUISES)

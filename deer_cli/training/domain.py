@@ -184,7 +184,10 @@ def _extend_router(head: Head, old: Head, rows: EncodedRows, anchors: Tensor, mo
     batch_size = max(recipe.batch_size, _BATCH)
     # However few the new rows, the router needs enough steps to stop sending old text to the new action.
     epochs = max(recipe.epochs, math.ceil(_STEPS / math.ceil(len(rows) / batch_size)))
-    recipe = replace(recipe, batch_size=batch_size, epochs=epochs, entropy_bonus=_ENTROPY, weight_decay=0)
+    rate = recipe.learning_rate * max(1.0, 512 / recipe.width)  # fewer weights must each move further
+    recipe = replace(
+        recipe, batch_size=batch_size, epochs=epochs, learning_rate=rate, entropy_bonus=_ENTROPY, weight_decay=0
+    )
     fit_policy(policy, *states_and_rewards(head, rows, platt), recipe, keep_old_routes)
 
 

@@ -35,6 +35,7 @@ from deer_cli.training.calibration import (
     stored_platt,
     stored_rows,
 )
+from deer_cli.training.recipe import Recipe, RouterRecipe
 from deer_cli.training.reference import EncodedRows, encode_rows
 from deer_cli.training.router import fit_policy, router_recipe, states_and_rewards
 
@@ -131,7 +132,7 @@ def _fit_experts(
         return cross_entropy(platt.log_odds(mixture(states)[:, 0]), labels, pos_weight=balance)
 
     # Adam moves each weight by about the rate, so wider experts need a lower one.
-    rate = _LEARNING_RATE * min(1.0, 32 / old.config.expert_width)
+    rate = _LEARNING_RATE * min(1.0, Recipe().expert_width / old.config.expert_width)
     optimizer = torch.optim.AdamW(
         [p for p in mixture.parameters() if p.requires_grad], rate, weight_decay=0, fused=True
     )
@@ -164,11 +165,11 @@ def _grow(old: Head, name: str, closest: int, mixture: MixtureOfExperts) -> Head
 
 
 def _extend_router(head: Head, old: Head, rows: EncodedRows, anchors: Tensor, model: Model) -> None:
-    if not ((policy := head.policy) and old.policy):
+    if not (policy := head.policy):
         return
     policy.w1.requires_grad_(False)
     policy.w2.weight.register_hook(lambda gradient: torch.cat([torch.zeros_like(gradient[:-1]), gradient[-1:]]))
-    platt, old_choices = stored_platt(model), old.policy(anchors).exp()
+    platt = stored_platt(model)
     with torch.no_grad():  # how far the new experts would move each old text's score
         pairs = ((head.experts(part)[:, -1], old(part)[0]) for part in anchors.split(512))
         harm = torch.cat([(platt.log_odds(new).sigmoid() - platt.log_odds(was).sigmoid()).abs() for new, was in pairs])
@@ -176,7 +177,7 @@ def _extend_router(head: Head, old: Head, rows: EncodedRows, anchors: Tensor, mo
     def keep_old_routes() -> Tensor:
         kept = torch.randint(len(anchors), (4 * _BATCH,))
         choices = policy(anchors[kept])
-        rerouted = -(old_choices[kept] * choices[:, :-1]).sum(-1)
+        rerouted = -choices[:, :-1].logsumexp(-1)
         loss: Tensor = (_ANCHOR_WEIGHT * rerouted + _HARM_WEIGHT * choices[:, -1].exp() * harm[kept]).mean()
         return loss
 
@@ -184,7 +185,7 @@ def _extend_router(head: Head, old: Head, rows: EncodedRows, anchors: Tensor, mo
     batch_size = max(recipe.batch_size, _BATCH)
     # However few the new rows, the router needs enough steps to stop sending old text to the new action.
     epochs = max(recipe.epochs, math.ceil(_STEPS / math.ceil(len(rows) / batch_size)))
-    rate = recipe.learning_rate * max(1.0, 512 / recipe.width)  # fewer weights must each move further
+    rate = recipe.learning_rate * max(1.0, RouterRecipe().width / recipe.width)  # fewer weights must each move further
     recipe = replace(
         recipe, batch_size=batch_size, epochs=epochs, learning_rate=rate, entropy_bonus=_ENTROPY, weight_decay=0
     )

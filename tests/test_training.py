@@ -127,6 +127,21 @@ def test_a_shallow_student_imitates_its_teacher(train_args, model, lab, tmp_path
     assert "--init" in refusal(*train_args, "--recipe", tmp_path / "1.toml", "-o", tmp_path / "alone", status=2)
 
 
+def test_a_student_goes_on_learning_from_its_teacher(train_args, model, tmp_path):
+    recipe = tmp_path / "student.toml"
+    recipe.write_text(f"layers = 1\ndistillation = 1\n{toys.RECIPE}")
+
+    def state_gap(name, steps, *models):
+        deer(*train_args, "--recipe", recipe, "--max-steps", steps, "-o", tmp_path / name, *models)
+        student, teacher = (stored_rows(Model.open(path)) for path in (tmp_path / name, model))
+        return np.square(student.state - teacher.state).mean()
+
+    first = tmp_path / "first"
+    assert state_gap("first", 2, "--init", model) / 2 > state_gap("second", 50, "--init", first, "--teacher", model)
+    plain = (*train_args, "--init", model, "--teacher", model, "-o", tmp_path / "plain")
+    assert "sets distillation" in refusal(*plain, status=2)
+
+
 def test_a_killed_run_resumes_to_the_same_model(train_args, stage1, tmp_path):
     output, checkpoint = tmp_path / "m", tmp_path / "m.checkpoint"
     eager = "from deer_cli.training import stage1; stage1.CHECKPOINT_SECONDS = 0\n"

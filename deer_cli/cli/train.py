@@ -25,6 +25,9 @@ def train(
     init: Annotated[
         str | None, Option(metavar="NAME|DIR|URL", help="Start from this model's adapters and experts.")
     ] = None,
+    teacher: Annotated[
+        str | None, Option(metavar="NAME|DIR|URL", help="The model to distil; the --init model by default.")
+    ] = None,
     max_steps: Annotated[int | None, Option(min=1, help="Train for this many steps instead of the recipe's.")] = None,
     max_minutes: Annotated[
         float | None, Option(min=0.001, help="Stop after this long and write the best model so far.")
@@ -50,6 +53,7 @@ def train(
 
     from deer_cli.training import stage1
 
-    run = stage1.Run(seed, device, max_steps, max_minutes, resume, overwrite, resolve_model(init) if init else None)
+    models = (resolve_model(name) if name else None for name in (init, teacher))
+    run = stage1.Run(seed, device, max_steps, max_minutes, resume, overwrite, *models)
     stage1.train(rows, held_out, output, settings, run)
     log.info("Wrote %s. Give it a router next, with `deer route-train --model %s`.", output, output)

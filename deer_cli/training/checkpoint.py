@@ -25,13 +25,22 @@ def checkpoint_path(output: Path) -> Path:
 
 class Checkpoint:
     def __init__(
-        self, output: Path, recipe: Recipe, seed: int, train: Sequence[Row], valid: Sequence[Row], init: Model | None
+        self,
+        output: Path,
+        recipe: Recipe,
+        seed: int,
+        train: Sequence[Row],
+        valid: Sequence[Row],
+        init: Model | None,
+        teacher: Model | None,
     ) -> None:
         self.path = checkpoint_path(output)
         data = [[(row.fingerprint, row.machine, row.domain) for row in rows] for rows in (train, valid)]
         # The run's length and the strength of mining may change between legs; nothing else may.
         settings = {name: value for name, value in msgspec.structs.asdict(recipe).items() if name not in _ADJUSTABLE}
         parts = {"recipe": settings, "seed": seed, "data": data, "--init model": init and init.hash}
+        if teacher:
+            parts["--teacher model"] = teacher.hash
         self.signature = {name: hashlib.sha256(msgspec.json.encode(part)).hexdigest() for name, part in parts.items()}
 
     def save(self, state: dict[str, Tensor]) -> None:
@@ -45,8 +54,8 @@ class Checkpoint:
             state = load_file(self.path)
         except SafetensorError as error:
             raise DeerError(f"{self.path} is damaged ({first_line(error)}); start again with --overwrite.") from error
-        for name, digest in self.signature.items():
-            if stored.get(name) != digest:
+        for name in self.signature | stored:
+            if stored.get(name) != self.signature.get(name):
                 raise UsageError(
                     f"The {name} differs from that of the run in {self.path}; "
                     "repeat its command, or start again with --overwrite."

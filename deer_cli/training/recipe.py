@@ -61,7 +61,7 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     clip_norm: Weight = 1.0  # 0: no clipping
     dropout: bool = False
     human_weight: Rate = 1.5  # the cost of a false accusation, in misses
-    distillation: Weight = 0.0  # weight of imitating the `--init` model, beside the labels
+    distillation: Weight = 0.0  # weight of imitating a teacher, beside the labels
     averaging: Annotated[float, Meta(ge=0, lt=1)] = 0.995  # decay of the weight average; 0: none
 
     # Held-out rows.

@@ -43,21 +43,26 @@ class Run:
     resume: bool = False
     overwrite: bool = False
     init: Model | None = None  # start from this model's weights
+    teacher: Model | None = None  # imitate this model, not `init`
 
 
 def train(rows: Sequence[Row], valid: Sequence[Row] | None, output: Path, recipe: Recipe, run: Run) -> Model:
     if recipe.distillation and not run.init:
         raise UsageError("The recipe distils a model; name that model with --init.")
+    if run.teacher and not recipe.distillation:
+        raise UsageError("--teacher needs a recipe that sets distillation.")
     resuming = _check_start(output, run)
-    inherited = run.init.arrays(FITTED)["experts"].tolist() if run.init else []
+    inherited = [row for model in (run.init, run.teacher) if model for row in model.arrays(FITTED)["experts"].tolist()]
     rows, valid = _hold_out(rows, valid, recipe, run.seed, inherited)
-    checkpoint = Checkpoint(output, recipe, run.seed, rows, valid, run.init)
+    checkpoint = Checkpoint(output, recipe, run.seed, rows, valid, run.init, run.teacher)
     state = checkpoint.load() if resuming else None
 
     base, config = _locate_encoder(recipe)
     trainer = Trainer(base, config, recipe, rows, run.seed, run.device)
     if run.init:
         _start_from(run.init, trainer)
+        if recipe.distillation:
+            trainer.teacher = Teacher(run.teacher or run.init, run.init, run.device)
     if state:
         trainer.restore(state)
     total = recipe.epochs * trainer.batches.steps_per_epoch
@@ -91,7 +96,8 @@ def _check_start(output: Path, run: Run) -> bool:
         raise UsageError(f"{output} has an unfinished run; continue it with --resume, or start again with --overwrite.")
     if run.resume and not unfinished and not run.overwrite and output.is_dir() and any(output.iterdir()):
         raise UsageError(f"{output} has no unfinished run to resume; give -o a new folder, or pass --overwrite.")
-    check_output(output, overwrite=run.overwrite or run.resume, source=run.init)
+    for source in (run.init, run.teacher):
+        check_output(output, overwrite=run.overwrite or run.resume, source=source)
     return unfinished and run.resume
 
 
@@ -143,8 +149,6 @@ def _start_from(model: Model, trainer: Trainer) -> None:
         )
     trainer.adopt({name: torch.from_numpy(array) for name, array in theirs.items()})
     trainer.restart_average()
-    if trainer.recipe.distillation:
-        trainer.teacher = Teacher(model, str(trainer.device))
 
 
 def _optimize(

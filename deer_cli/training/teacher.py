@@ -9,6 +9,7 @@ from torch.nn.functional import mse_loss, smooth_l1_loss
 
 from deer_cli.engines.modules import load_head
 from deer_cli.engines.select import open_engine
+from deer_cli.errors import UsageError
 from deer_cli.store.folder import Model
 from deer_cli.text.windows import Ids
 
@@ -16,7 +17,10 @@ _LOGIT_LOSS = 0.25  # weight of the logits beside the states
 
 
 class Teacher:
-    def __init__(self, model: Model, device: str) -> None:
+    def __init__(self, model: Model, student: Model, device: str) -> None:
+        theirs, ours = ((m.encoder.source, m.head.hidden, m.head.domains) for m in (model.config, student.config))
+        if theirs != ours:
+            raise UsageError("--teacher needs a model with the same encoder and domains as the --init model.")
         self.engine = open_engine(model, device)
         self.experts = load_head(model).experts.to(device)
         self.device = device

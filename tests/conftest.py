@@ -34,6 +34,10 @@ def detect(*args, **options):
     return [json.loads(line) for line in deer("detect", "--format", "jsonl", *args, **options).stdout.splitlines()]
 
 
+def evaluate(model, data):
+    return json.loads(deer("eval", "--model", model, "--data", data, "--format", "json").stdout)["overall"]
+
+
 def refusal(*args, status=1, stdin=None):
     """Run a command that must fail with one line, and return that line."""
     errors = [line for line in deer(*args, status=status, stdin=stdin).stderr.splitlines() if line.startswith("Error")]

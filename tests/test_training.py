@@ -13,16 +13,11 @@ from deer_cli.inputs.rows import Row
 from deer_cli.store.folder import ADAPTERS, CALIBRATION, FITTED, HEAD, Model
 from deer_cli.training import stage1 as stage1_module
 from deer_cli.training.batches import Crops, opening
-from deer_cli.training.calibration import model_scores, stored_platt, stored_rows
 from deer_cli.training.recipe import Recipe, load_recipe
 from deer_cli.training.sampler import PairSampler
 from deer_cli.training.trainer import Trainer
 from tests import toys
-from tests.conftest import deer, detect, refusal, snapshot, start
-
-
-def evaluate(model, data):
-    return json.loads(deer("eval", "--model", model, "--data", data, "--format", "json").stdout)["overall"]
+from tests.conftest import deer, detect, evaluate, refusal, snapshot, start
 
 
 @pytest.fixture
@@ -113,35 +108,6 @@ def test_init_carries_on_from_a_model(train_args, model, tmp_path):
     )
 
 
-def test_a_shallow_student_imitates_its_teacher(train_args, model, lab, tmp_path):
-    def state_gap(distillation):
-        recipe, output = tmp_path / f"{distillation}.toml", tmp_path / f"student{distillation}"
-        recipe.write_text(f"layers = 1\ndistillation = {distillation}\n{toys.RECIPE}")
-        deer(*train_args, "--recipe", recipe, "--init", model, "--max-steps", 50, "-o", output)
-        student, teacher = (stored_rows(Model.open(path)) for path in (output, model))
-        return np.square(student.state - teacher.state).mean()
-
-    assert state_gap(1) < state_gap(0) / 2
-    assert Model.open(tmp_path / "student1").config.encoder.layers == 1
-    assert evaluate(tmp_path / "student1", lab / "test.jsonl")["auroc"] == 1
-    assert "--init" in refusal(*train_args, "--recipe", tmp_path / "1.toml", "-o", tmp_path / "alone", status=2)
-
-
-def test_a_student_goes_on_learning_from_its_teacher(train_args, model, tmp_path):
-    recipe = tmp_path / "student.toml"
-    recipe.write_text(f"layers = 1\ndistillation = 1\n{toys.RECIPE}")
-
-    def state_gap(name, steps, *models):
-        deer(*train_args, "--recipe", recipe, "--max-steps", steps, "-o", tmp_path / name, *models)
-        student, teacher = (stored_rows(Model.open(path)) for path in (tmp_path / name, model))
-        return np.square(student.state - teacher.state).mean()
-
-    first = tmp_path / "first"
-    assert state_gap("first", 2, "--init", model) / 2 > state_gap("second", 50, "--init", first, "--teacher", model)
-    plain = (*train_args, "--init", model, "--teacher", model, "-o", tmp_path / "plain")
-    assert "sets distillation" in refusal(*plain, status=2)
-
-
 def test_a_killed_run_resumes_to_the_same_model(train_args, stage1, tmp_path):
     output, checkpoint = tmp_path / "m", tmp_path / "m.checkpoint"
     eager = "from deer_cli.training import stage1; stage1.CHECKPOINT_SECONDS = 0\n"
@@ -208,32 +174,6 @@ def test_fitted_rows_alone_cannot_train_the_router(stage1, lab, tmp_path):
     assert "--include-fitted" in refusal("route-train", "--model", stage1, "--data", data, "-o", tmp_path / "m")
 
 
-def test_add_domain_learns_the_new_and_keeps_the_old(model, lab, tmp_path):
-    data = toys.write_jsonl(tmp_path / "law.jsonl", toys.rows(200, ["law"]))
-    test = toys.write_jsonl(tmp_path / "test.jsonl", toys.rows(40, ["law"], start=900))
-    before = snapshot(model)
-    table = deer("add-domain", "law", "--model", model, "--data", data, "-o", tmp_path / "m").stdout
-    assert all(title in table for title in ("law, before", "law, after", "old domains, after"))
-    assert snapshot(model) == before
-
-    old, new = Model.open(model), Model.open(tmp_path / "m")
-    assert new.config.head.domains == ("news", "tales", "law")
-    assert new.encoder_hash == old.encoder_hash
-    old_head, new_head = old.arrays(HEAD), new.arrays(HEAD)
-    for name, array in old_head.items():
-        if name.startswith(("experts.specific", "experts.gates", "experts.classifier", "policy")):
-            assert new_head[name][: len(array)].tobytes() == array.tobytes()
-    assert not np.array_equal(new_head["experts.shared.w1"], old_head["experts.shared.w1"])
-    assert len(new_head["policy.w2.weight"]) == 3
-    assert len(new.arrays(CALIBRATION)["logit"]) == len(old.arrays(CALIBRATION)["logit"]) + 100
-
-    assert evaluate(new.path, test)["accuracy"] > evaluate(model, test)["accuracy"] + 0.2
-    assert evaluate(new.path, lab / "test.jsonl")["accuracy"] == 1
-    assert "new name" in refusal(
-        "add-domain", "LAW", "--model", new.path, "--data", data, "-o", tmp_path / "n", status=2
-    )
-
-
 def test_calibrate_says_what_rate_a_folder_of_essays_supports(model, tmp_path, essay):
     (tmp_path / "past").mkdir()
     for seed in range(49):
@@ -272,24 +212,3 @@ def test_bad_training_input(lab, tmp_path):
     assert "either" in refusal(*train, humans, "--dataset", "mage", status=2)
     assert "Cannot load the encoder" in refusal(*train, lab / "train.jsonl", "--encoder", tmp_path)
     assert not (tmp_path / "m").exists()
-
-
-def test_add_domain_keeps_the_old_scores_of_a_barely_trained_model(train_args, lab, tmp_path):
-    """Its logits lie close together, so any change of their scale would move every score."""
-    deer(*train_args, "--max-steps", 4, "-o", tmp_path / "a")
-    deer("route-train", "--model", tmp_path / "a", "--data", lab / "train.jsonl", "-o", tmp_path / "b")
-    data = toys.write_jsonl(tmp_path / "law.jsonl", toys.rows(200, ["law"]))
-    deer("add-domain", "law", "--model", tmp_path / "b", "--data", data, "-o", tmp_path / "c")
-    old, new = Model.open(tmp_path / "b"), Model.open(tmp_path / "c")
-    assert stored_platt(new) == stored_platt(old)
-    before, after = (model_scores(each, stored_rows(old)) for each in (old, new))
-    machine = stored_rows(old).machine
-    assert np.mean((after > 0.5) == machine) >= np.mean((before > 0.5) == machine) - 0.01
-
-
-def test_a_model_with_no_experts_detects_but_cannot_grow(train_args, lab, tmp_path):
-    (tmp_path / "plain.toml").write_text(toys.RECIPE.replace("_experts = 2", "_experts = 0"))
-    deer(*train_args, "--recipe", tmp_path / "plain.toml", "--max-steps", 60, "-o", tmp_path / "a")
-    assert evaluate(tmp_path / "a", lab / "test.jsonl")["accuracy"] == 1
-    grow = ["add-domain", "law", "--model", tmp_path / "a", "--data", lab / "test.jsonl", "-o", tmp_path / "b"]
-    assert "no experts" in refusal(*grow, status=2)

@@ -19,6 +19,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits as cross_entrop
 
 from deer_cli.core.experts import MixtureOfExperts
 from deer_cli.core.head import Head
+from deer_cli.core.policy import Policy
 from deer_cli.engines.modules import load_head, to_arrays
 from deer_cli.engines.select import open_engine
 from deer_cli.errors import UsageError
@@ -165,11 +166,11 @@ def _grow(old: Head, name: str, closest: int, mixture: MixtureOfExperts) -> Head
 
 
 def _extend_router(head: Head, old: Head, rows: EncodedRows, anchors: Tensor, model: Model) -> None:
-    if not (policy := head.policy):
-        return
+    platt, recipe = stored_platt(model), router_recipe(model)
+    states, rewards = states_and_rewards(head, rows, platt)
+    policy = head.policy or _give_even_router(head, recipe.width, states, anchors)
     policy.w1.requires_grad_(False)
     policy.w2.weight.register_hook(lambda gradient: torch.cat([torch.zeros_like(gradient[:-1]), gradient[-1:]]))
-    platt = stored_platt(model)
     with torch.no_grad():  # how far the new experts would move each old text's score
         pairs = ((head.experts(part)[:, -1], old(part)[0]) for part in anchors.split(512))
         harm = torch.cat([(platt.log_odds(new).sigmoid() - platt.log_odds(was).sigmoid()).abs() for new, was in pairs])
@@ -181,7 +182,6 @@ def _extend_router(head: Head, old: Head, rows: EncodedRows, anchors: Tensor, mo
         loss: Tensor = (_ANCHOR_WEIGHT * rerouted + _HARM_WEIGHT * choices[:, -1].exp() * harm[kept]).mean()
         return loss
 
-    recipe = router_recipe(model)
     batch_size = max(recipe.batch_size, _BATCH)
     # However few the new rows, the router needs enough steps to stop sending old text to the new action.
     epochs = max(recipe.epochs, math.ceil(_STEPS / math.ceil(len(rows) / batch_size)))
@@ -189,7 +189,19 @@ def _extend_router(head: Head, old: Head, rows: EncodedRows, anchors: Tensor, mo
     recipe = replace(
         recipe, batch_size=batch_size, epochs=epochs, learning_rate=rate, entropy_bonus=_ENTROPY, weight_decay=0
     )
-    fit_policy(policy, *states_and_rewards(head, rows, platt), recipe, keep_old_routes)
+    fit_policy(policy, states, rewards, recipe, keep_old_routes)
+
+
+@torch.no_grad()
+def _give_even_router(head: Head, width: int, states: Tensor, anchors: Tensor) -> Policy:
+    """A model with no router weighs all its domains alike. This router does too, until its new action is trained."""
+    config = head.config
+    head.config = replace(config, router_width=width, top_m=max(config.top_m, len(config.domains) - 1))
+    head.policy = Policy(config.hidden, width, len(config.domains)).to(states.device)
+    head.policy.w2.weight.zero_()
+    # The policy has no bias, so its origin must lie between the new text and the old.
+    head.policy.observe(torch.cat([states, anchors[torch.randint(len(anchors), (len(states),))]]))
+    return head.policy
 
 
 def _measure(model: Model, rows: EncodedRows) -> Metrics:

@@ -40,6 +40,8 @@ def route_train(
 
     torch.manual_seed(seed)
     head = load_head(model).to(device)
+    # `add-domain` widens the top m of a model that it gives a router.
+    head.config = replace(head.config, top_m=model.config.recipe.get("top_m", head.config.top_m))
     give_router(head, encoded, recipe)
 
     with draft(output) as folder:

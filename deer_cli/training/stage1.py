@@ -47,10 +47,10 @@ class Run:
 
 
 def train(rows: Sequence[Row], valid: Sequence[Row] | None, output: Path, recipe: Recipe, run: Run) -> Model:
-    if recipe.distillation and not run.init:
-        raise UsageError("The recipe distils a model; name that model with --init.")
     if run.teacher and not recipe.distillation:
         raise UsageError("--teacher needs a recipe that sets distillation.")
+    if recipe.distillation and not run.init:
+        raise UsageError("The recipe distils; name the model that the student starts from with --init.")
     resuming = _check_start(output, run)
     inherited = [row for model in (run.init, run.teacher) if model for row in model.arrays(FITTED)["experts"].tolist()]
     rows, valid = _hold_out(rows, valid, recipe, run.seed, inherited)

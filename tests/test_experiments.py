@@ -122,7 +122,8 @@ def test_add_domain_is_set_beside_full_fine_tuning(args, folder):
     assert after["cost"]["parameters"]["mean"] == 4 * (2 * 32 * 8 + 8 + 32) + 33 * 4 + 16
     assert full["cost"]["parameters"]["mean"] > 20_000
     assert full["law"] != found["full fine-tuning, before"]["law"]
-    assert "<svg" in (folder / "add-domain.svg").read_text()
+    figure = (folder / "add-domain.svg").read_text()
+    assert all(f"F1 %, {method}" in figure for method in ("add-domain", "full fine-tuning"))
 
 
 def test_a_passing_peak_of_memory_is_measured():

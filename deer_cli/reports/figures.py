@@ -25,7 +25,8 @@ def radar(report: Report) -> Figure:
     }
     lowest = np.nanmin([100, *np.ravel(list(scores.values()))])
     for position, method in enumerate(METHODS, 1):
-        axes = figure.add_subplot(1, 2, position, polar=True, title=f"F1 %, {method}")
+        axes = figure.add_subplot(1, 2, position, polar=True)
+        axes.set_title(f"F1 %, {method}")  # polar axes drop a title that is given when they are made
         for when, style in (("before", "s--"), ("after", "o-")):
             axes.plot(angles, scores[f"{method}, {when}"], style, markersize=4, label=when)
         axes.set_xticks(angles[:-1], [printable(name) + notes.get(name, "") for name in domains], parse_math=False)

@@ -49,7 +49,7 @@ def detect(
     ctx: typer.Context,
     paths: Annotated[
         list[str] | None,
-        Argument(metavar="[PATH|-]...", help="Documents, folders, or JSONL, CSV, TSV or Parquet; else standard input."),
+        Argument(metavar="PATH|-", help="Documents, folders, or JSONL, CSV, TSV or Parquet; else standard input."),
     ] = None,
     form: Annotated[Format | None, Option("--format", help="text, unless -o ends in another format's name.")] = None,
     output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write the results here.")] = None,

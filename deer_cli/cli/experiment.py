@@ -17,7 +17,7 @@ _MARKER = ".deer-experiments"
 
 
 def experiment(
-    names: Annotated[list[Experiment], Argument(metavar="NAME...", help=f"Any of {', '.join(Experiment)}.")],
+    names: Annotated[list[Experiment], Argument(metavar="NAME", help="The experiments to run.")],
     output: Annotated[
         Path, Option("--output", "-o", metavar="DIR", help="Holds the results, and the models that experiments share.")
     ],

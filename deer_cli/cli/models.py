@@ -46,7 +46,7 @@ def list_models() -> None:
 
 @models.command()
 def fetch(
-    names: Annotated[list[str] | None, Argument(metavar="[NAME|DIR|URL]...", help="The default model if none.")] = None,
+    names: Annotated[list[str] | None, Argument(metavar="NAME|DIR|URL", help="The default model if none.")] = None,
     device: options.DeviceOption = "auto",
 ) -> None:
     """Download and compile all that a model needs to work offline."""

@@ -135,18 +135,20 @@ def main(
     machines: int = 300,
     words: int = 200,
     steps: int = 130,
+    peers: str = "tfidf,openai,language-models,roberta",
 ) -> None:
     pool = [row for row in read_labelled([test]) if len(row.text.split()) >= 50]
     sizes = {False: humans, True: machines}
     rows = [row for label, size in sizes.items() for row in sample_rows([r for r in pool if r.machine == label], size)]
     texts, train = [first_words(row.text, words) for row in rows], read_labelled([training])
-    detectors = {
-        f"deer-{Detector.load(model).info.hash}": partial(deer, model),
-        "tfidf": partial(tfidf, train),
-        "openai": openai,
-        "language-models": language_models,
-        f"roberta-{steps}": partial(roberta, train, steps),
+    known = {  # peer -> the name of its scores, and how to prepare it
+        "tfidf": ("tfidf", partial(tfidf, train)),
+        "openai": ("openai", openai),
+        "language-models": ("language-models", language_models),
+        "roberta": (f"roberta-{steps}", partial(roberta, train, steps)),
     }
+    detectors = {f"deer-{Detector.load(model).info.hash}": partial(deer, model)}
+    detectors |= dict(known[peer] for peer in peers.split(","))
     folder = work / hashlib.sha256(json.dumps([texts, [row.fingerprint for row in train]]).encode()).hexdigest()[:12]
     paths = [cached(folder / f"{name}.json", partial(measure, prepare, texts)) for name, prepare in detectors.items()]
     report(rows, [json.loads(path.read_text()) for path in paths])

@@ -5,6 +5,7 @@ and one threshold would mean different things for different documents.
 """
 
 import torch
+from msgspec.structs import replace
 from torch import Tensor, nn
 
 from deer_cli.core.experts import MixtureOfExperts
@@ -18,6 +19,13 @@ class Head(nn.Module):
         self.config = config
         self.experts = MixtureOfExperts(config)
         self.policy = Policy(config.hidden, config.router_width, len(config.domains)) if config.router_width else None
+
+    def reset_policy(self, width: int) -> Policy:
+        """Put an untrained policy in place of any old one, and return it."""
+        self.config = replace(self.config, router_width=width)
+        device = self.experts.classifier.weight.device
+        self.policy = Policy(self.config.hidden, width, len(self.config.domains)).to(device)
+        return self.policy
 
     def forward(self, state: Tensor) -> tuple[Tensor, Tensor]:
         """Map `[B, H]` states to `[B]` fused logits and the `[B, D]` weights that fused them."""

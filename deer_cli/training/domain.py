@@ -195,13 +195,12 @@ def _extend_router(head: Head, old: Head, rows: EncodedRows, anchors: Tensor, mo
 @torch.no_grad()
 def _give_even_router(head: Head, width: int, states: Tensor, anchors: Tensor) -> Policy:
     """A model with no router weighs all its domains alike. This router does too, until its new action is trained."""
-    config = head.config
-    head.config = replace(config, router_width=width, top_m=max(config.top_m, len(config.domains) - 1))
-    head.policy = Policy(config.hidden, width, len(config.domains)).to(states.device)
-    head.policy.w2.weight.zero_()
+    head.config = replace(head.config, top_m=max(head.config.top_m, len(head.config.domains) - 1))
+    policy = head.reset_policy(width)
+    policy.w2.weight.zero_()
     # The policy has no bias, so its origin must lie between the new text and the old.
-    head.policy.observe(torch.cat([states, anchors[torch.randint(len(anchors), (len(states),))]]))
-    return head.policy
+    policy.observe(torch.cat([states, anchors[torch.randint(len(anchors), (len(states),))]]))
+    return policy
 
 
 def _measure(model: Model, rows: EncodedRows) -> Metrics:

@@ -53,10 +53,7 @@ def route_train(
 
 
 def give_router(head: Head, rows: EncodedRows, recipe: RouterRecipe) -> None:
-    states, rewards = states_and_rewards(head, rows)
-    head.config = replace(head.config, router_width=recipe.width)
-    head.policy = Policy(head.config.hidden, recipe.width, len(head.config.domains)).to(states.device)
-    fit_policy(head.policy, states, rewards, recipe)
+    fit_policy(head.reset_policy(recipe.width), *states_and_rewards(head, rows), recipe)
 
 
 def router_recipe(model: Model) -> RouterRecipe:

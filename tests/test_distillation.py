@@ -35,6 +35,7 @@ def test_a_named_teacher_replaces_the_starting_model(distil, model, tmp_path):
     deer(*distil("first", "--init", model, steps=2))
     deer(*distil("taught", "--init", tmp_path / "first", "--teacher", model))
     deer(*distil("self-taught", "--init", tmp_path / "first"))
+    assert state_gap(tmp_path / "taught", model) < state_gap(tmp_path / "first", model) / 2
     assert state_gap(tmp_path / "taught", model) < state_gap(tmp_path / "self-taught", model) / 2
 
 

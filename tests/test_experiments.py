@@ -123,6 +123,7 @@ def test_add_domain_is_set_beside_full_fine_tuning(args, folder):
     assert full["cost"]["parameters"]["mean"] > 20_000
     assert full["law"] != found["full fine-tuning, before"]["law"]
     figure = (folder / "add-domain.svg").read_text()
+    assert "<svg" in figure
     assert all(f"F1 %, {method}" in figure for method in ("add-domain", "full fine-tuning"))
 
 

@@ -114,6 +114,12 @@ def model(lab, stage1):
 
 
 @pytest.fixture(scope="session")
+def voting(lab, stage1):
+    deer("route-train", "--model", stage1, "--data", lab / "train.jsonl", "--token-vote", "-o", lab / "voting")
+    return lab / "voting"
+
+
+@pytest.fixture(scope="session")
 def detector(model):
     return Detector.load(model)
 

@@ -17,7 +17,9 @@ def held_out(tmp_path):
     return toys.write_jsonl(tmp_path / "test.jsonl", toys.rows(40, ["law"], start=900))
 
 
-def test_add_domain_learns_the_new_and_keeps_the_old(model, lab, data, held_out, tmp_path):
+@pytest.mark.parametrize("fixture", ["model", "voting"])
+def test_add_domain_learns_the_new_and_keeps_the_old(fixture, request, lab, data, held_out, tmp_path):
+    model = request.getfixturevalue(fixture)
     before = snapshot(model)
     table = deer("add-domain", "law", "--model", model, "--data", data, "-o", tmp_path / "m").stdout
     assert all(title in table for title in ("law, before", "law, after", "old domains, after"))
@@ -28,7 +30,7 @@ def test_add_domain_learns_the_new_and_keeps_the_old(model, lab, data, held_out,
     assert new.encoder_hash == old.encoder_hash
     old_head, new_head = old.arrays(HEAD), new.arrays(HEAD)
     for name, array in old_head.items():
-        if name.startswith(("experts.specific", "experts.gates", "experts.classifier", "policy")):
+        if name.startswith(("experts.specific", "experts.gates", "experts.classifier", "experts.token_vote", "policy")):
             assert new_head[name][: len(array)].tobytes() == array.tobytes()
     assert not np.array_equal(new_head["experts.shared.w1"], old_head["experts.shared.w1"])
     assert len(new_head["policy.w2.weight"]) == 3

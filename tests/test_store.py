@@ -12,7 +12,7 @@ from deer_cli.store import download, remote
 from deer_cli.store.files import atomic, cached
 from deer_cli.store.folder import Model
 from deer_cli.store.resolve import resolve_model
-from tests.conftest import deer, refusal, snapshot, zipped
+from tests.conftest import deer, detect, refusal, snapshot, zipped
 
 
 @pytest.fixture
@@ -126,6 +126,16 @@ def edit_config(folder, change):
 def test_a_damaged_model_is_named(model, tmp_path, essay, damage, message):
     damage(shutil.copytree(model, tmp_path / "m"))
     assert message in refusal("detect", essay, "--model", tmp_path / "m")
+
+
+def test_format_1_opens_with_the_same_hash_and_score(model, tmp_path, essay):
+    """Format 2 adds only `token_vote`, so this is a folder as format 1 wrote it."""
+    edit_config(shutil.copytree(model, tmp_path / "m"), lambda config: config.update(format_version=1))
+    stored, opened = json.loads((tmp_path / "m/config.json").read_text()), Model.open(tmp_path / "m")
+    assert "token_vote" not in stored["head"]
+    parts = json.dumps([stored[key] for key in ("encoder", "head", "files")], sort_keys=True, separators=(",", ":"))
+    assert opened.hash == hashlib.sha256(parts.encode()).hexdigest()[:16]
+    assert detect(essay, "--model", tmp_path / "m") == detect(essay, "--model", model)
 
 
 def test_a_model_holds_only_data_and_names_no_folder_of_its_maker(model, lab):

@@ -22,6 +22,9 @@ def route_train(
     include_fitted: Annotated[
         bool, Option("--include-fitted", help="Also use rows that the experts were trained on, as the paper does.")
     ] = False,
+    token_vote: Annotated[
+        bool, Option("--token-vote", help="Average the experts with the per-token head. It helps long-trained models.")
+    ] = False,
     overwrite: options.Overwrite = False,
     machine_label: options.MachineLabel = None,
     seed: options.Seed = 0,
@@ -38,7 +41,9 @@ def route_train(
 
     from deer_cli.training import router
 
-    router.route_train(source, rows, output, device=device, seed=seed, epochs=epochs, include_fitted=include_fitted)
+    router.route_train(
+        source, rows, output, device=device, seed=seed, epochs=epochs, include_fitted=include_fitted, vote=token_vote
+    )
     log.info("Wrote %s.", output)
 
 

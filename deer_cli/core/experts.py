@@ -3,6 +3,9 @@
 Two rearrangements leave the function unchanged. The two class logits become their difference, machine minus human.
 And because the classifier is linear and gate weights sum to 1, it is applied to each expert before the mixing of
 equation 3, which makes every domain's path nearly free to score.
+
+Beyond the paper: each path may be averaged with the per-token head's vote. That head is linear, so its logit on the
+mean state is the mean of its logits on the tokens.
 """
 
 import torch
@@ -38,12 +41,18 @@ class MixtureOfExperts(nn.Module):
         self.shared = Experts(m2, config.hidden, config.expert_width)
         self.gates = nn.Linear(config.hidden, self.domains * (m1 + m2)) if m1 + m2 else None
         self.classifier = nn.Linear(config.hidden, 1)
+        self.token_vote = nn.Linear(config.hidden, 1) if config.token_vote else None
 
     def forward(self, state: Tensor) -> Tensor:
         """Return the logit of every domain's path: `[B, H]` to `[B, D]`.
 
         Column k depends on no other domain's experts or gate, so a loss on it sends them no gradient.
         """
+        paths = self.mix(state)
+        return paths if self.token_vote is None else (paths + self.token_vote(state)) / 2
+
+    def mix(self, state: Tensor) -> Tensor:
+        """The experts' own logits, as stage 1 trains them."""
         if self.gates is None:  # the paper's baseline with no experts
             plain: Tensor = self.classifier(state)
             return plain.expand(-1, self.domains)

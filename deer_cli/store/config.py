@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
@@ -20,7 +20,7 @@ class EncoderConfig(Struct, frozen=True, kw_only=True):
     passages: bool  # whether the per-token head was trained
 
 
-class HeadConfig(Struct, frozen=True, kw_only=True):
+class HeadConfig(Struct, frozen=True, kw_only=True, omit_defaults=True):  # so a new field changes no stored hash
     domains: Annotated[tuple[str, ...], Meta(min_length=1)]
     hidden: Positive
     domain_experts: Count  # m1
@@ -29,6 +29,7 @@ class HeadConfig(Struct, frozen=True, kw_only=True):
     router_width: Positive | None  # None until `deer route-train`
     top_m: Positive
     renormalize: bool  # make the top-m weights sum to 1
+    token_vote: bool = False  # average each path with the per-token head's mean logit
 
 
 class ModelConfig(Struct, frozen=True, kw_only=True):

@@ -19,6 +19,7 @@ language models. Use it with `deer detect --model FOLDER`.
 | Tuning | {f"LoRA, rank {encoder.lora_rank}" if encoder.lora_rank else "full"} |
 | Domains | {", ".join(head.domains)} |
 | Experts | {head.domain_experts} per domain and {head.shared_experts} shared, {head.expert_width} wide |
+| Token vote | {"yes" if head.token_vote else "no"} |
 | Router | {f"top {head.top_m}" if head.router_width else "none yet: run `deer route-train`"} |
 | Calibration | {thresholds.humans:,} human texts, for false-positive rates from {lowest_rate(thresholds.humans)} |
 

@@ -120,7 +120,8 @@ def _fit_experts(
             for key, tensor in old.experts.state_dict().items()
         }
     )
-    mixture.classifier.requires_grad_(False)
+    for fixed in filter(None, (mixture.classifier, mixture.token_vote)):  # every old path ends in these
+        fixed.requires_grad_(False)
     direction = mixture.classifier.weight[0]
     old_votes = old.experts.shared(anchors, direction)
     (states, labels), (check_states, check_labels) = (

@@ -12,10 +12,11 @@ from deer_cli.core.head import Head
 from deer_cli.core.policy import Policy, path_rewards, reinforce_loss
 from deer_cli.engines.modules import load_head, to_arrays
 from deer_cli.engines.select import open_engine
-from deer_cli.errors import DeerError
+from deer_cli.errors import DeerError, UsageError
 from deer_cli.inputs.rows import Row, require_both_classes, sample_rows, split_rows
 from deer_cli.progress import log, track
-from deer_cli.store.folder import CALIBRATION, FITTED, HEAD, Model, draft
+from deer_cli.store.config import FORMAT_VERSION
+from deer_cli.store.folder import ADAPTERS, CALIBRATION, FITTED, HEAD, Model, draft
 from deer_cli.training.calibration import UNSCALED, Platt, derive_config, finish, stored_rows
 from deer_cli.training.recipe import RouterRecipe
 from deer_cli.training.reference import EncodedRows, encode_rows
@@ -33,13 +34,16 @@ def route_train(
     seed: int = 0,
     epochs: int | None = None,
     include_fitted: bool = False,
+    vote: bool = False,
 ) -> Model:
+    if vote and not (model.config.encoder.passages and model.config.encoder.pooling == "mean"):
+        raise UsageError("--token-vote needs a model whose recipe has mean pooling and spliced crops.")
     recipe = router_recipe(model)
     recipe = replace(recipe, epochs=epochs or recipe.epochs)
     encoded = encode_rows(open_engine(model, device), _choose_rows(model, rows, seed, include_fitted), "the router")
 
     torch.manual_seed(seed)
-    head = load_head(model).to(device)
+    head = (_with_token_vote(model) if vote else load_head(model)).to(device)
     # `add-domain` widens the top m of a model that it gives a router.
     head.config = replace(head.config, top_m=model.config.recipe.get("top_m", head.config.top_m))
     give_router(head, encoded, recipe)
@@ -49,7 +53,8 @@ def route_train(
         folder.put(HEAD, to_arrays(head.state_dict(keep_vars=True)))
         folder.put(FITTED, {**model.arrays(FITTED), "router": encoded.fingerprint})
         config = derive_config(model, output, f"Router trained for {recipe.epochs} epochs on {len(encoded):,} rows.")
-        return finish(folder, replace(config, head=head.config), stored_rows(model).without(encoded.fingerprint))
+        config = replace(config, format_version=FORMAT_VERSION, head=head.config)
+        return finish(folder, config, stored_rows(model).without(encoded.fingerprint))
 
 
 def give_router(head: Head, rows: EncodedRows, recipe: RouterRecipe) -> None:
@@ -84,6 +89,16 @@ def fit_policy(
             optimizer.zero_grad()
             (loss + anchor() if anchor else loss).backward()
             optimizer.step()
+
+
+def _with_token_vote(model: Model) -> Head:
+    """The head keeps its own copy of the per-token head, so that it can score stored states without the encoder."""
+    state, adapters = load_head(model).state_dict(), model.arrays(ADAPTERS)
+    for key in ("weight", "bias"):
+        state[f"experts.token_vote.{key}"] = torch.from_numpy(adapters[f"token_head.{key}"])
+    head = Head(replace(model.config.head, token_vote=True))
+    head.load_state_dict(state)
+    return head
 
 
 def _choose_rows(model: Model, rows: Sequence[Row], seed: int, include_fitted: bool) -> list[Row]:

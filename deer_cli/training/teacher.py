@@ -35,5 +35,5 @@ class Teacher:
         taught_tokens = torch.from_numpy(np.concatenate([window.token_logits for window in encoded])).to(self.device)
         tokens = torch.cat([row[: len(window)] for row, window in zip(token_logits, windows, strict=True)])
         spread = taught_state.var(0, correction=0).mean().clamp(min=1e-4)
-        logit_gap = smooth_l1_loss(paths, self.experts(taught_state)) + smooth_l1_loss(tokens, taught_tokens)
+        logit_gap = smooth_l1_loss(paths, self.experts.mix(taught_state)) + smooth_l1_loss(tokens, taught_tokens)
         return mse_loss(state, taught_state) / spread + _LOGIT_LOSS * logit_gap

@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
 
+from deer_cli.inputs.rows import Row
 from deer_cli.store.folder import CALIBRATION, HEAD, Model
+from deer_cli.store.resolve import resolve_model
+from deer_cli.training import domain
 from deer_cli.training.calibration import model_scores, stored_platt, stored_rows
 from tests import toys
 from tests.conftest import deer, evaluate, refusal, snapshot
@@ -53,6 +56,19 @@ def test_add_domain_keeps_the_old_scores_of_a_barely_trained_model(train_args, l
     before, after = (model_scores(each, stored_rows(old)) for each in (old, new))
     machine = stored_rows(old).machine
     assert np.mean((after > 0.5) == machine) >= np.mean((before > 0.5) == machine) - 0.01
+
+
+def test_a_domain_that_looks_like_the_old_ones_leaves_the_shipped_scores_alone(monkeypatch, tmp_path):
+    """Its rows are stored states: human texts, and machine texts that the model finds hard."""
+    shipped = resolve_model()
+    stored = stored_rows(shipped)
+    before = model_scores(shipped, stored)
+    chosen = [*np.flatnonzero(stored.machine & (before < 0.9))[::2], *np.flatnonzero(~stored.machine)[::40]]
+    rows = [Row(str(at), bool(stored.machine[at]), "") for at in chosen]
+    monkeypatch.setattr(domain, "open_engine", lambda *_: None)
+    monkeypatch.setattr(domain, "encode_rows", lambda _, part, __: stored.where([int(row.text) for row in part]))
+    grown = domain.add_domain(shipped, "hard", rows, tmp_path / "m", device="cpu").model
+    assert np.delete(np.abs(model_scores(grown, stored) - before), chosen).max() < 0.25
 
 
 def test_a_model_with_no_experts_detects_but_cannot_grow(train_args, lab, tmp_path):

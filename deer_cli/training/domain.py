@@ -45,6 +45,7 @@ _ROUTER_SHARE = 0.25  # of the rest; they also pick the experts' best state
 _STEPS, _BATCH, _CHECK_EVERY = 400, 64, 20
 _LEARNING_RATE = 1e-3
 _ANCHOR_WEIGHT, _HARM_WEIGHT = 1.0, 20.0
+_VOTING_HARM_WEIGHT = 80.0  # with the token vote, the router is quicker to send old text to a look-alike new domain
 _ENTROPY = 0.1  # these rows' domain is known, so the router may be sure of them
 _PER_DOMAIN = ("experts.specific.", "experts.gates.", "policy.w2.")  # tensors with a block of rows for each domain
 
@@ -176,11 +177,13 @@ def _extend_router(head: Head, old: Head, rows: EncodedRows, anchors: Tensor, mo
         pairs = ((head.experts(part)[:, -1], old(part)[0]) for part in anchors.split(512))
         harm = torch.cat([(platt.log_odds(new).sigmoid() - platt.log_odds(was).sigmoid()).abs() for new, was in pairs])
 
+    harm_weight = _VOTING_HARM_WEIGHT if head.config.token_vote else _HARM_WEIGHT
+
     def keep_old_routes() -> Tensor:
         kept = torch.randint(len(anchors), (4 * _BATCH,))
         choices = policy(anchors[kept])
         rerouted = -choices[:, :-1].logsumexp(-1)
-        loss: Tensor = (_ANCHOR_WEIGHT * rerouted + _HARM_WEIGHT * choices[:, -1].exp() * harm[kept]).mean()
+        loss: Tensor = (_ANCHOR_WEIGHT * rerouted + harm_weight * choices[:, -1].exp() * harm[kept]).mean()
         return loss
 
     batch_size = max(recipe.batch_size, _BATCH)

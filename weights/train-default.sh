@@ -14,4 +14,4 @@ leg() {
 leg stage1 --recipe "$here/first-leg.toml"
 leg stage2 --recipe "$here/second-leg.toml" --init "$work/stage1"
 # Both legs left the same 4% of the training rows unread. The router uses those, so all of valid still calibrates.
-deer route-train --model "$work/stage2" --data "$corpus/train" -o "$work/default"
+deer route-train --model "$work/stage2" --data "$corpus/train" --token-vote -o "$work/default"

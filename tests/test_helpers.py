@@ -6,6 +6,8 @@ import os
 import signal
 import subprocess
 import sys
+import threading
+from concurrent.futures import Future
 
 import pytest
 
@@ -64,6 +66,19 @@ def test_batched_experts_give_each_text_its_own_score(model, detector):
     for result, expected in zip(batched.detect_many(TEXTS * 2), detector.detect_many(TEXTS * 2), strict=True):
         assert (result.id, result.verdict) == (expected.id, expected.verdict)
         assert result.score == pytest.approx(expected.score, abs=1e-4)
+
+
+def test_ctrl_c_at_the_start_of_a_wait_stays_ctrl_c(detector, monkeypatch):
+    """The moment is just after `Condition.wait` has let go of its lock, which `with` then fails to release."""
+
+    def interrupted(future):
+        with (lock := threading.RLock()):
+            lock.release()
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Future, "result", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        detector.detect(TEXTS[1])
 
 
 @pytest.mark.parametrize("ending", ["interrupt", "kill"])

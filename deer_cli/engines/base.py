@@ -69,5 +69,9 @@ class Engine(ABC):
                 yield from finished(0 if crowded else self.jobs_ahead)
             submit()
             yield from finished(0)
+        except RuntimeError as error:  # what Python makes of a Ctrl-C that lands just as a wait begins
+            if isinstance(error.__context__, KeyboardInterrupt):
+                raise KeyboardInterrupt from None
+            raise
         finally:
             pool.shutdown(cancel_futures=True)
